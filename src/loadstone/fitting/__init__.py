@@ -1,0 +1,1 @@
+"""Solvers and penalties, as plain functions on a `Matrix`, and the rules for q and for strength."""

@@ -1,0 +1,1 @@
+"""Files in and out, labelled profiles, and preprocessing."""

@@ -1,0 +1,1 @@
+"""A lazy view of the data, and its products."""

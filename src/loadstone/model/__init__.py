@@ -1,0 +1,1 @@
+"""The algebra of a given model: covariance, scores, rotation, orientation and alignment."""
