@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone.errors import InputError, counted
+from loadstone.model.arrays import nonzero_roots, row_squares
 from loadstone.model.factor_model import FactorModel
 from loadstone.model.validation import column_matrix
 
@@ -40,7 +41,7 @@ class Alignment:
 def congruence(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Return the (qa, qb) cosines between the columns of `a` and of `b`; 0 for a zero column."""
     a, b = np.asarray(a, dtype=np.float64), np.asarray(b, dtype=np.float64)
-    lengths_a, lengths_b = (_nonzero_roots(np.einsum("jk,jk->k", side, side)) for side in (a, b))
+    lengths_a, lengths_b = (nonzero_roots(row_squares(side.T)) for side in (a, b))
     return np.clip(a.T @ b / np.outer(lengths_a, lengths_b), -1.0, 1.0)
 
 
@@ -151,7 +152,7 @@ def _profile_change(
 
 def _product_change(F: np.ndarray, a: np.ndarray, G: np.ndarray, b: np.ndarray) -> float:
     """Return ‖Faᵀ − Gbᵀ‖ / ‖Gbᵀ‖ from small triangles, with no large product and no cancelling squares."""
-    left, right = (np.linalg.qr(np.hstack(pair), mode="r") for pair in ((F, -G), (a, b)))
+    left, right = (np.asarray(np.linalg.qr(np.hstack(pair), mode="r")) for pair in ((F, -G), (a, b)))
     q = a.shape[1]
     return _relative(_norm(left @ right.T), _norm(left[:, q:] @ right[:, q:].T))
 
@@ -165,14 +166,10 @@ def _relative(distance: float, size: float) -> float:
     return float(distance / size if size else distance > 0)
 
 
-def _nonzero_roots(squares: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.where(squares > 0, squares, 1.0))
-
-
 def _orthonormalizer(a: np.ndarray) -> np.ndarray:
     """Return the (q, rank) matrix W for which aW is an orthonormal basis."""
     gram = a.T @ a
-    lengths = _nonzero_roots(gram.diagonal())
+    lengths = nonzero_roots(gram.diagonal())
     values, vectors = np.linalg.eigh(gram / np.outer(lengths, lengths))
     kept = values > _RANK_TOLERANCE * values.sum()
     return vectors[:, kept] / np.sqrt(values[kept]) / lengths[:, None]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loadstone.errors import InputError, examples
+from loadstone.model.arrays import blocks, row_squares
 from loadstone.model.posterior import Posterior, factor_posterior, pair_index, pair_products
 
 # Common over unique variance. Up to here Woodbury's form loses at most four digits.
@@ -19,7 +20,6 @@ _STIFF_RATIO = 1e4
 ROUNDED_AWAY = 1e-26
 # In standard deviations: how far an exactly determined value may be off, having been stored as float32.
 _AGREEMENT = 1e-5
-_BLOCK_CELLS = 2**21
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -28,11 +28,6 @@ class _Anchor:
     variance: float  # given the earlier anchors
     feature_gain: np.ndarray  # (p,) regression of the features that remain on this one
     factor_gain: np.ndarray  # (q,) regression of the factors on it
-
-
-def row_squares(a: np.ndarray) -> np.ndarray:
-    """Return the sum of squares of each row."""
-    return np.einsum("jk,jk->j", a, a)
 
 
 def _first_axis_along(direction: np.ndarray) -> np.ndarray:
@@ -161,12 +156,6 @@ class Conditioner:
             f"The model's covariance is singular, {consequence}: other features fix the value of feature "
             f"{examples(features)} exactly. Give these a positive unique variance, or leave them out."
         )
-
-
-def blocks(length: int, width: int) -> Iterator[slice]:
-    """Cut `length` rows of `width` cells into slices of bounded memory."""
-    step = max(_BLOCK_CELLS // max(width, 1), 1)
-    return (slice(start, start + step) for start in range(0, length, step))
 
 
 def conditioned_blocks(

@@ -8,17 +8,21 @@ from collections.abc import Callable
 
 import numpy as np
 
+from loadstone.model.arrays import blocks
 from loadstone.model.posterior import pair_index, pair_products
 
 Criterion = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 Moments = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
-# The table takes pq⁴/4 operations, and saves 6pq² at each of a hundred steps or so.
-_MOST_TABULATED = 40
-# Products of this many cells stay in the cache, and their float32 sums stay short.
-_BLOCK_CELLS = 2**17
-# The offset that GPArotation and Mplus add to squared loadings.
-GEOMIN_OFFSET = 0.01
+# Building the table takes pq⁴/4 operations. It saves 6pq² at each step, of which an orthogonal rotation
+# takes dozens and an oblique one hundreds.
+_MOST_TABULATED = {False: 40, True: 64}
+# Blocks of this many cells stay in the cache.
+_CACHED_CELLS = 2**15
+# Features in each product for the table: enough for BLAS, and few enough for float32 sums.
+_TABLE_ROWS = 1024
+# A curvature below this share of the fourth moments is rounding error: the criterion is flat.
+_FLAT = 1e-8
 
 
 def fourth_moments(axes: np.ndarray, oblique: bool) -> Moments:
@@ -27,22 +31,26 @@ def fourth_moments(axes: np.ndarray, oblique: bool) -> Moments:
     The last is needed only if `oblique`.
     """
     q, p = axes.shape
-    if q > _MOST_TABULATED or p < q * q:
+    if q > _MOST_TABULATED[oblique] or p < q * q:
         axes = axes.astype(np.float64, copy=False)
 
         def summed(W: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            L = W.T @ axes
-            squares = L * L
-            lengths = L @ (L * squares.sum(axis=0)).T if oblique else W[:0]
-            return L @ (L * squares).T, squares @ squares.T, lengths
+            cubes, crossed, lengths = np.zeros((3, q, q))
+            for block in blocks(p, q, _CACHED_CELLS):
+                L = W.T @ axes[:, block]
+                squares = L * L
+                cubes += L @ (L * squares).T
+                crossed += squares @ squares.T
+                if oblique:
+                    lengths += L @ (L * squares.sum(axis=0)).T
+            return cubes, crossed, lengths
 
         return summed
 
     first, second = np.triu_indices(q)
     table = np.zeros((first.size, first.size))
-    step = max(_BLOCK_CELLS // first.size, 1024)
-    for start in range(0, p, step):
-        products = pair_products(axes[:, start : start + step].T)
+    for block in blocks(p, 1, _TABLE_ROWS * max(1, 200 // first.size)):
+        products = pair_products(axes[:, block].T)
         table += products.T @ products
     multiplicity = np.where(first == second, 1.0, 2.0)[:, None]
     unpacked = pair_index(q)
@@ -64,16 +72,15 @@ def orthomax(axes: np.ndarray, gamma: float) -> Criterion:
     """
     moments = fourth_moments(axes, oblique=False)
     gram = (axes @ axes.T).astype(np.float64) * np.sqrt(gamma / axes.shape[1])
-    gram = (gram + gram.T) / 2
 
     def criterion(W: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         cubes, squares, _ = moments(W)
         inner = W.T @ gram @ W
         sizes = inner.diagonal()
         slopes = inner * sizes - cubes
-        own = slopes.diagonal()
-        cross = 3 * squares - 2 * inner * inner - sizes[:, None] * sizes
-        return own.sum() / 4, slopes, -(own[:, None] + own) - 2 * cross
+        own, fourth = slopes.diagonal(), cubes.diagonal()
+        curvatures = own[:, None] + own + 6 * squares - 4 * inner * inner - 2 * sizes[:, None] * sizes
+        return own.sum() / 4, slopes, np.abs(curvatures) + _FLAT * (fourth[:, None] + fourth)
 
     return criterion
 
@@ -94,12 +101,11 @@ def geomin(axes: np.ndarray, offset: float) -> Criterion:
     """Return the sum over features of the geometric mean of l² + `offset`."""
     q, p = axes.shape
     axes = axes.astype(np.float64, copy=False)
-    step = max(_BLOCK_CELLS // (8 * q), 256)
 
     def criterion(W: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         value, slopes, curvatures = 0.0, np.zeros((q, q)), np.zeros((q, q))
-        for start in range(0, p, step):
-            L = W.T @ axes[:, start : start + step]
+        for block in blocks(p, q, _CACHED_CELLS):
+            L = W.T @ axes[:, block]
             squares = L * L
             weights = squares + offset
             # One logarithm for each 16 factors: longer products could leave the range of float64.

@@ -1,7 +1,7 @@
 """Minimise a rotation criterion over orthogonal or oblique transforms, by preconditioned L-BFGS.
 
-A step is a (q, q) matrix E that takes the loadings L to about L(I + E). So its columns' lengths bound how
-far any loading moves, relative to the length of its row.
+A step is a (q, q) matrix E that takes the loadings L to about L(I + E). So its entries say how far a
+loading moves, relative to the length of its row.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,13 @@ from loadstone.model.criteria import Criterion
 
 MAX_STEPS = 5000
 _MEMORY = 30
+# In radians, roughly. Longer steps can jump to the basin of another optimum.
 _LONGEST_STEP = 0.3
+# What a shorter step changes is lost in the rounding of the criterion's value.
+_UNRESOLVED_STEP, _VALUE_ROUNDING = 1e-7, 1e-13
+# Adding a to k while taking k from a is a plain turn, which costs far less than either half. Allowing for
+# that with this correlation between E[a, k] and E[k, a] cuts an oblique rotation's steps by about three.
+_COUPLING = 0.9
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -31,7 +37,17 @@ class _Point:
     factor_covariance: np.ndarray
     value: float
     gradient: np.ndarray  # (q²,)
-    curvature: np.ndarray  # (q²,) positive
+    curvature: np.ndarray  # (q, q) positive
+    oblique: bool
+
+    def precondition(self, gradient: np.ndarray) -> np.ndarray:
+        """Divide a (q²,) gradient by the curvature within each pair of factors."""
+        gradient = gradient.reshape(self.curvature.shape)
+        if not self.oblique:
+            return (gradient / self.curvature).ravel()
+        root = np.sqrt(self.curvature * (1 - _COUPLING**2))
+        scaled = gradient / root
+        return ((scaled - _COUPLING * scaled.T) / root).ravel()
 
 
 def unit_factors(transform: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,26 +62,30 @@ def _evaluate(criterion: Criterion, transform: np.ndarray, oblique: bool) -> _Po
     transform, phi = unit_factors(transform) if oblique else (transform, np.eye(len(transform)))
     value, slopes, curvature = criterion(transform)
     if oblique:
+        # The extra terms come from rescaling the factors to unit variance after the step.
         own = slopes.diagonal()[:, None]
-        gradient, curvature = slopes - own * phi, curvature + own
+        gradient = slopes - own * phi
+        np.fill_diagonal(gradient, 0)
+        curvature = np.abs(curvature + own) + np.finfo(float).eps * curvature.max()
     else:
+        # In one plane an orthomax criterion is a sinusoid in four times the angle. This is its curvature
+        # at the minimum, wherever on the wave we are.
         gradient = slopes - slopes.T
         curvature = np.hypot(curvature, 4 * gradient)
-    curvature += 1e-14 * curvature.max() + 1e-300
-    return _Point(transform, phi, value, gradient.ravel(), curvature.ravel())
+    return _Point(transform, phi, value, gradient.ravel(), curvature, oblique)
 
 
-def _moved(transform: np.ndarray, step: np.ndarray, oblique: bool) -> np.ndarray:
-    identity = np.eye(len(transform))
+def _moved(point: _Point, step: np.ndarray) -> np.ndarray:
+    identity = np.eye(len(point.transform))
     step = step.reshape(identity.shape)
-    if oblique:
-        return transform @ (identity + step)
+    if point.oblique:
+        return point.transform @ (identity + step)
     # Cayley's map of the skew part is exactly orthogonal.
-    return 2 * transform @ np.linalg.inv(identity - (step - step.T) / 4) - transform
+    return point.transform @ (2 * np.linalg.inv(identity - (step - step.T) / 4) - identity)
 
 
 class _History:
-    """Recent steps s and changes of gradient y, in the compact form of Byrd, Nocedal and Schnabel."""
+    """Recent steps s and changes of gradient y, in the matrix form of the L-BFGS recursion."""
 
     def __init__(self, size: int) -> None:
         self.steps, self.changes = np.zeros((2, _MEMORY, size))
@@ -86,7 +106,7 @@ class _History:
 
     def direction(self, point: _Point) -> np.ndarray:
         weights = self.inverse @ (self.steps @ point.gradient)
-        scaled = (point.gradient - weights @ self.changes) / point.curvature
+        scaled = point.precondition(point.gradient - weights @ self.changes)
         return -scaled - ((self.products * weights - self.changes @ scaled) @ self.inverse) @ self.steps
 
 
@@ -95,23 +115,26 @@ def descend(criterion: Criterion, start: np.ndarray, *, oblique: bool, tol: floa
     point = _evaluate(criterion, start, oblique)
     history = _History(start.size)
     short = n_iter = 0
-    while short < 2 and n_iter < MAX_STEPS:
+    converged = False
+    while not converged and n_iter < MAX_STEPS:
         n_iter += 1
         step = history.direction(point)
         length = np.abs(step).max()
+        # A step understates the distance left, and the more so the slower the descent has been.
         short = short + 1 if length < tol / 10 else 0
+        converged = short >= 2 + n_iter // 16
         if length > _LONGEST_STEP:
             step *= _LONGEST_STEP / length
-        for _ in range(30):
-            trial = _evaluate(criterion, _moved(point.transform, step, oblique), oblique)
-            if trial.value <= point.value + 1e-13 * abs(point.value):
-                break
-            step *= 0.3
+        ceiling = point.value + _VALUE_ROUNDING * abs(point.value)
+        trial = _evaluate(criterion, _moved(point, step), oblique)
+        while trial.value > ceiling and np.abs(step).max() > _UNRESOLVED_STEP:
+            step /= 3
+            trial = _evaluate(criterion, _moved(point, step), oblique)
         history.add(step, trial.gradient - point.gradient)
         point = trial
     return Rotation(
         transform=point.transform,
         factor_covariance=point.factor_covariance,
-        converged=short == 2,
+        converged=converged,
         n_iter=n_iter,
     )

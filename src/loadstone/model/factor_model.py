@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from loadstone.errors import ConvergenceWarning, InputError, counted, examples, require_choice
 from loadstone.memory import require_memory
-from loadstone.model.conditioning import ROUNDED_AWAY, Conditioner, blocks, conditioned_blocks, row_squares
+from loadstone.model.arrays import blocks, nonzero_roots, row_squares
+from loadstone.model.conditioning import ROUNDED_AWAY, Conditioner, conditioned_blocks
 from loadstone.model.orientation import orient
 from loadstone.model.rotation import find_rotation
 from loadstone.model.validation import (
@@ -210,21 +211,15 @@ class FactorModel:
 
     def standardized(self) -> "FactorModel":
         """Return the model of (x − μ) / √diag(Σ), whose covariance is this one's correlation."""
-        variances = self._nonzero_variances()
+        spread = nonzero_roots(self.total_variances)
         return FactorModel(
-            self.loadings / np.sqrt(variances)[:, None],
-            self.unique_variances / variances,
-            self.factor_covariance,
+            self.loadings / spread[:, None], self.unique_variances / spread**2, self.factor_covariance
         )
-
-    def _nonzero_variances(self) -> np.ndarray:
-        variances = self.total_variances
-        return np.where(variances > 0, variances, 1.0)
 
     def _bartlett_scores(self, X: np.ndarray) -> np.ndarray:
         # Under any prior, the estimate is the posterior mean with its shrinkage undone. This prior gives
         # every factor a strong loading, so that there is little to undo.
-        strongest = np.abs(self.loadings / np.sqrt(self._nonzero_variances())[:, None]).max(axis=0)
+        strongest = np.abs(self.standardized().loadings).max(axis=0)
         active = np.flatnonzero(strongest)
         loadings, identity = self.loadings[:, active] / strongest[active], np.eye(active.size)
         scores = np.zeros((len(X), self.n_factors))

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from loadstone.model.arrays import row_squares
+
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Orientation:
@@ -39,7 +41,7 @@ def factor_variances(loadings: np.ndarray, factor_covariance: np.ndarray | None 
     """
     loadings = np.asarray(loadings, dtype=np.float64)
     if factor_covariance is None:
-        return np.einsum("jk,jk->k", loadings, loadings)
+        return row_squares(loadings.T)
     terms = (loadings.T @ loadings) * factor_covariance
     own = terms.diagonal().copy()
     return own * (max(terms.sum(), 0.0) / own.sum()) if own.any() else own
