@@ -1,0 +1,1 @@
+"""The study that the demo analyses. CREDIT.md names its authors and licence."""

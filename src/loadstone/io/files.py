@@ -1,0 +1,83 @@
+"""Opening files, and saying plainly why one cannot be read."""
+
+import gzip
+import io
+import unicodedata
+import zlib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from loadstone.errors import InputError
+from loadstone.memory import require_memory
+
+_PREVIEW_CHARACTERS = 2**20
+
+
+@contextmanager
+def explained(path: Path, kind: str, faults: type[Exception] | tuple[()] = Exception) -> Iterator[None]:
+    """Turn a failure to read `path` as `kind` into an `InputError`.
+
+    Parsers of binary formats raise nearly any class on a damaged file, so by default all count as `faults`.
+    """
+    try:
+        if path.stat().st_size == 0 and path.is_file():
+            raise InputError(f"{path} is empty. Export or download it again.")
+        yield
+    except (InputError, MemoryError, Warning):
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"{error.filename or path} does not exist. Check the path.") from None
+    except (PermissionError, IsADirectoryError, NotADirectoryError) as error:
+        raise InputError(
+            f"{path} cannot be opened: {error.strerror}. Check the path and its rights."
+        ) from None
+    except (EOFError, zlib.error, OSError) as error:
+        raise _damaged(path, kind, error) from error
+    except faults as error:
+        raise _damaged(path, kind, error) from error
+
+
+def _damaged(path: Path, kind: str, error: Exception) -> InputError:
+    return InputError(
+        f"{path} is cut off, damaged or not {kind} ({str(error)[:200]}). Export or download it again."
+    )
+
+
+def text_lines(path: Path) -> list[str]:
+    """Return the lines of a text file, which may be gzipped, without their line ends."""
+    not_text = (
+        f"{path} is not text in UTF-8, nor in UTF-16 with a byte-order mark. If it is a table, save it as "
+        '"CSV UTF-8" or as .xlsx. If it is an archive, unpack it first.'
+    )
+    with explained(path, "a text file", faults=()), path.open("rb") as raw:
+        stream: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        encoding = "utf-16" if stream.peek(2)[:2] in (BOM_UTF16_LE, BOM_UTF16_BE) else "utf-8-sig"
+        with io.TextIOWrapper(stream, encoding=encoding) as text:
+            try:
+                preview = text.read(_PREVIEW_CHARACTERS)
+                if len(preview) == _PREVIEW_CHARACTERS and raw.seekable():
+                    _require_room(path, preview, share=raw.tell() / path.stat().st_size)
+                lines = (preview + text.readline()).removesuffix("\n").split("\n")
+                lines += (line.removesuffix("\n") for line in text)
+            except UnicodeError:
+                raise InputError(not_text) from None
+    for number, line in enumerate(lines, 1):
+        if "\0" in line:
+            raise InputError(f"Line {number:,} holds binary data, so {not_text}")
+        # macOS stores an accent apart from its letter; ids must match either way.
+        lines[number - 1] = unicodedata.normalize("NFC", line)
+    return lines
+
+
+def _require_room(path: Path, preview: str, share: float) -> None:
+    """Refuse a table that cannot fit in memory, judging by a preview that took `share` of the file."""
+    cells = max(preview.count(separator) for separator in "\t,; ")
+    # The text is held twice, as lines and as rows of cells; each number takes 8 bytes and each line about 200.
+    require_memory(
+        (2 * len(preview) + 8 * cells + 200 * preview.count("\n")) / share,
+        f"Reading {path} as text",
+        "Save it as .h5ad, .zarr or .npy, which are read from disk in blocks.",
+    )
