@@ -1,0 +1,175 @@
+"""The common-factor model, fitted by maximum likelihood."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from loadstone.errors import ConvergenceWarning, InputError, counted, require_choice
+from loadstone.estimators.base import FactorEstimator, Solution
+from loadstone.estimators.covariates import Coding
+from loadstone.estimators.inputs import Data, accept, require_count, seed_of, warn
+from loadstone.estimators.n_factors import report_limit
+from loadstone.fitting import n_factors as rules
+from loadstone.fitting.common_factors import fit_common_factors, fit_root, precision_for, rough_tol
+from loadstone.fitting.compression import root_of_covariance
+from loadstone.fitting.fit_test import fit_test, model_dof
+from loadstone.fitting.likelihood import LikelihoodFit
+from loadstone.matrix import products
+from loadstone.matrix.standardization import Scaling, Standardized
+from loadstone.model.posterior import factor_posterior
+from loadstone.model.rotation import ROTATIONS, find_rotation
+
+_ROUGH_ROTATION = 1e-2  # distance of a resampled fit's loadings from their limit
+
+
+class FactorAnalysis(FactorEstimator):
+    """Σ = ΛΦΛᵀ + Ψ by exact maximum likelihood, for wide, tall or square data.
+
+    Parameters
+    ----------
+    n_factors : a number from 0, or "auto" for the default rule of `choose_n_factors`.
+    rotation : "varimax", "quartimax", "promax", "oblimin", "geomin", or None (also "none").
+    standardize : whether the analysed scale, on which the rotation acts, has unit variances or the input's.
+        Σ is the same either way.
+    sample_noise : "equal", or "estimate" to weight each sample by the inverse of its noise variance.
+    kaiser : whether to rotate rows of unit length. That gives features of pure noise full weight.
+    tol : how many nats of total log-likelihood the fit may end short of the optimum. None is 0.02, or rounding
+        error for a small problem. Below 0.001 all products are in float64.
+    max_iter : the most steps to take.
+    random_state : seeds the starting vectors.
+
+    Attributes
+    ----------
+    loadings_, unique_variances_, factor_covariance_ : (p, q), (p,) and (q, q), on the analysed scale.
+    model_ : the `FactorModel`, on the input scale.
+    mean_, scale_ : (p,) the analysed scale is ``(X - mean_) / scale_``.
+    sample_weights_ : (n,) with mean 1.
+    n_factors_, n_iter_, converged_ : what was fitted, and how that went.
+    n_factors_choice_ : the evidence behind "auto", or None.
+    floor_features_ : positions of the features whose unique variance is on its floor, 0.5% of their variance.
+    log_likelihood_ : the total over the training samples, in nats, on the input scale.
+    fit_test_ : the likelihood-ratio `FitTest`; None unless the data are complete, with n > p and p ≤ 2,000.
+    scorer_ : the stored map behind `transform`.
+    """
+
+    def __init__(
+        self,
+        n_factors: int | str = "auto",
+        *,
+        rotation: str | None = "varimax",
+        standardize: bool = True,
+        sample_noise: str = "equal",
+        kaiser: bool = False,
+        tol: float | None = None,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_factors = n_factors
+        self.rotation = rotation
+        self.standardize = standardize
+        self.sample_noise = sample_noise
+        self.kaiser = kaiser
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit_covariance(self, S: Any, n_samples: int) -> Self:
+        """Fit to a (p, p) covariance or correlation matrix of `n_samples` samples. The mean is taken as 0."""
+        self._check_options()
+        if self.sample_noise != "equal":
+            raise InputError(
+                'A covariance matrix does not show each sample\'s noise. Use sample_noise="equal".'
+            )
+        n, data = require_count("n_samples", n_samples, 2), accept(S, self, reset=True)
+        root, deviations = root_of_covariance(data.raw.to_numpy(), n)
+        data.warn_of_constants(deviations)
+        self._seed = seed_of(self.random_state)
+        automatic = self.n_factors == "auto"
+        self.n_factors_choice_ = report_limit(rules.above_noise(root.R, n, n - 1)) if automatic else None
+        p = root.R.shape[1]
+        q = self._possible(n - 1, p) if self.n_factors_choice_ is None else self.n_factors_choice_.n_factors
+        tol, _ = precision_for((n, p), self.tol)
+        fit = fit_root(root, n, q, tol=tol, max_iter=self.max_iter, seed=self._seed)
+        self.sample_weights_ = np.ones(n)
+        self._finish(
+            fit, Scaling(coefficients=np.zeros((len(deviations), 1)), deviations=deviations), data, Coding()
+        )
+        self.log_likelihood_ = fit.log_likelihood - n * float(np.log(deviations[deviations > 0]).sum())
+        self.fit_test_ = fit_test(fit, n, n - 1)
+        return self
+
+    def resample(self, study: Standardized, q: int) -> Solution:
+        fit = fit_common_factors(study, q, tol=rough_tol(study), max_iter=self.max_iter, seed=self._seed)
+        return self._rotated(fit, study.scaling, tol=_ROUGH_ROTATION)[0]
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_choice("rotation", self.rotation, (*ROTATIONS, "none", None))
+
+    def _dtype(self, shape: tuple[int, int]) -> str:
+        return precision_for(shape, self.tol)[1]
+
+    def _fit(self, study: Standardized, q: int, data: Data, coding: Coding) -> None:
+        tol, _ = precision_for(data.raw.shape, self.tol)
+        fit = fit_common_factors(study, q, tol=tol, max_iter=self.max_iter, seed=self._seed)
+        self._finish(fit, study.scaling, data, coding)
+        self.log_likelihood_ = fit.log_likelihood + _log_jacobian(study)
+        self.fit_test_ = fit_test(fit, study.Z.shape[0], study.dof)
+
+    def _finish(self, fit: LikelihoodFit, scaling: Scaling, data: Data, coding: Coding) -> None:
+        p, q = fit.loadings.shape
+        if model_dof(p, q) < 0:
+            identified = max(k for k in range(q) if model_dof(p, k) >= 0)
+            warn(
+                f"With {counted(q, 'factor')} for {p} features the degrees of freedom are negative "
+                f"({model_dof(p, q)}), so many models fit equally well. At most {identified} can be identified."
+            )
+        solution, settled = self._rotated(fit, scaling)
+        if not settled:
+            warn(
+                f"The {self.rotation} rotation did not settle. Σ is not affected, but loadings are.",
+                ConvergenceWarning,
+            )
+        self._adopt(solution, scaling, data, coding)
+        self.converged_ = fit.converged and settled
+
+    def _rotated(self, fit: LikelihoodFit, scaling: Scaling, **options: float) -> tuple[Solution, bool]:
+        """Return the fit on the analysed scale, rotated and with regression scores; and if the rotation settled."""
+        loadings, unique = fit.loadings, fit.unique_variances
+        if not self.standardize:
+            units = self._units(scaling)
+            loadings, unique = loadings * units[:, None], unique * units**2
+        weighted = loadings / unique[:, None]
+        to_scores = factor_posterior(np.eye(loadings.shape[1]), loadings.T @ weighted).means
+        covariance, settled = np.eye(loadings.shape[1]), True
+        if self.rotation is not None and self.rotation != "none":
+            rotation = find_rotation(loadings, self.rotation, kaiser=self.kaiser, **options)
+            loadings, covariance, settled = (
+                loadings @ rotation.transform,
+                rotation.factor_covariance,
+                rotation.converged,
+            )
+            to_scores = to_scores @ np.linalg.inv(rotation.transform).T
+        solution = Solution(
+            loadings=loadings,
+            unique_variances=unique,
+            factor_covariance=covariance,
+            score_map=weighted @ to_scores,
+            unshrunk=loadings,
+            unshrunk_variances=unique,
+            n_iter=fit.n_iter,
+            converged=fit.converged,
+            shift=fit.shift,
+        )
+        return solution, settled
+
+
+def _log_jacobian(study: Standardized) -> float:
+    """Return what turns the log-likelihood of the standardised, weighted rows into that of the input."""
+    (n, p), log_scales = study.Z.shape, np.log(study.scaling.deviations[study.scaling.active])
+    per_feature = np.column_stack([np.ones(p), log_scales])
+    sums = np.tile(per_feature.sum(axis=0), (n, 1))
+    if study.Z.has_gaps:
+        (sums,) = study.Z.adjusted(dtype="float64").compute(products.mask_times(per_feature))
+    gained = 0.0 if study.weights is None else sums[:, 0] @ np.log(study.weights) / 2
+    return float(gained - sums[:, 1].sum())

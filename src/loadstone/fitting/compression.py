@@ -1,0 +1,74 @@
+"""Tall data replaced by a square matrix with the same column products, after one pass."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import get_lapack_funcs
+
+from loadstone.errors import InputError
+from loadstone.matrix import Matrix, products
+from loadstone.matrix.blocks import DenseBlock
+from loadstone.matrix.products import COLUMNS
+from loadstone.matrix.sources import GRAM_LIMIT
+from loadstone.matrix.view import of_block
+
+_ROUNDED = 1e-4  # the error in a correlation that rounding for print can explain
+_SMALL_GRAM = 2**18  # cells of a p × p matrix that cost nothing to hold, however sparse the data are
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Root:
+    """A matrix R with RᵀR = ZᵀZ. A solver that sees only column products cannot tell it from Z."""
+
+    R: Matrix  # (rank, p)
+    log_det: float | None  # of ZᵀZ; None if that is singular
+
+
+def compress(Z: Matrix) -> Root | None:
+    """Return the root of ZᵀZ, or None unless Z is tall with few enough columns."""
+    n, p = Z.shape
+    stored = n * p * (Z.density or 1.0)
+    if n <= p or p > GRAM_LIMIT or p * p > max(stored, _SMALL_GRAM) or not Z.spans(COLUMNS):
+        return None
+    Z = (
+        Z.kept() if Z.place == "memory" and Z.density is None else Z
+    )  # one large product beats many small ones
+    return root_of(Z.compute(products.gram(COLUMNS))[0])
+
+
+def root_of(gram: np.ndarray) -> Root:
+    """Factor a positive semi-definite (p, p) matrix, which is overwritten, by Cholesky with pivoting."""
+    factor, pivots, rank, _ = get_lapack_funcs("pstrf", (gram,))(gram.T, overwrite_a=True)
+    log_det = 2 * float(np.log(factor.diagonal(), dtype=np.float64).sum()) if rank == len(gram) else None
+    # LAPACK leaves the lower triangle as it was, and the columns in pivot order.
+    R = np.tril(factor.T)[np.argsort(pivots), :rank].T
+    return Root(R=of_block(DenseBlock(R), COLUMNS), log_det=log_det)
+
+
+def root_of_covariance(S: np.ndarray, n: int) -> tuple[Root, np.ndarray]:
+    """Return the root of n times the correlations among the features that vary, and all (p,) deviations."""
+    S = np.asarray(S, dtype=np.float64)
+    if (
+        S.shape[0] != S.shape[1]
+        or not np.isfinite(S).all()
+        or S.diagonal().min() < 0
+        or not S.diagonal().any()
+    ):
+        raise InputError(
+            f"A covariance matrix is square and finite, with variances on its diagonal. This {S.shape} one is not."
+        )
+    deviations = np.sqrt(S.diagonal())
+    active = np.flatnonzero(deviations)
+    correlations = S[np.ix_(active, active)] / np.outer(deviations[active], deviations[active])
+    if (asymmetry := np.abs(correlations - correlations.T).max()) > _ROUNDED:
+        raise InputError(
+            f"The covariance matrix is not symmetric: mirrored correlations differ by {asymmetry:.3g}."
+        )
+    gram = (correlations + correlations.T) * (n / 2)
+    root = root_of(gram.copy())
+    if root.log_det is None and np.abs(root.R.t_times(root.R.to_numpy()) - gram).max() > _ROUNDED * n:
+        raise InputError(
+            "The matrix has a negative eigenvalue, so it is no covariance matrix. Pairwise deletion of gaps is the "
+            "usual cause: fit the data themselves instead."
+        )
+    return root, deviations

@@ -1,0 +1,62 @@
+"""Weights that keep noisy samples from becoming factors: inverse noise variances, with mean 1."""
+
+import numpy as np
+
+from loadstone.fitting.common_factors import fit_common_factors, rough_tol
+from loadstone.fitting.scoring import sample_fit
+from loadstone.matrix import products
+from loadstone.matrix.standardization import Standardized
+
+_BALANCING_ROUNDS = 12  # two or three are usual; a gross outlier needs more, as it dominates the first scales
+_BALANCED = 0.05  # the largest change of a log weight that is not worth another round
+_REFINEMENTS = 2
+_MOST_WEIGHT = 4.0  # times the median: a sample that a factor fits exactly must not take over the fit
+_MOST_LEVERAGE = 0.9  # beyond this a sample's residuals say nothing about its noise
+
+
+def balance(study: Standardized) -> Standardized:
+    """Reweight the samples until they, like the features, have equal variance."""
+    for _ in range(_BALANCING_ROUNDS):
+        Z = study.Z
+        if Z.has_gaps:
+            squares, counts = Z.compute(products.row_squares(), products.mask_times(np.ones((Z.shape[1], 1))))
+        else:
+            squares, counts = Z.compute(products.row_squares())[0], np.full((Z.shape[0], 1), Z.shape[1])
+        weights = _weights(study, squares / np.maximum(counts[:, 0], 1), counts[:, 0], study.weighted_design)
+        if np.abs(np.log(weights / (1.0 if study.weights is None else study.weights))).max() < _BALANCED:
+            break
+        study = study.reweighted(weights)
+    return study
+
+
+def refine(study: Standardized, q: int, seed: int = 0) -> Standardized:
+    """Turn the weights of a balanced study, which reflect signal too, into weights for the noise alone."""
+    for _ in range(_REFINEMENTS):
+        study = study.kept()
+        fit = fit_common_factors(study, q, tol=rough_tol(study), seed=seed)
+        rows = sample_fit(study.shifted(fit.shift).Z, fit.loadings, fit.unique_variances)
+        fitted = np.hstack([study.weighted_design, rows.factors])
+        study = study.reweighted(_weights(study, rows.misfit, rows.counts - q, fitted))
+    return study
+
+
+def _weights(
+    study: Standardized, mean_squares: np.ndarray, dof: np.ndarray, fitted: np.ndarray
+) -> np.ndarray:
+    """Return new weights from the rows' residual mean squares, left after a regression on `fitted`."""
+    leverage = np.einsum("ik,ki->i", fitted, np.linalg.pinv(fitted))
+    known = (leverage < _MOST_LEVERAGE) & (dof >= 2) & (mean_squares > 0)
+    current = np.ones(len(dof)) if study.weights is None else study.weights
+    if known.sum() < 2:
+        return current
+    log_variances = np.log(mean_squares[known] / (1 - leverage[known]) / current[known])
+    # With few features the estimates scatter by themselves. Shrink that part of their spread away.
+    scatter = 2 / (dof[known] - 1)
+    spread = max(log_variances.var(ddof=1) - scatter.mean(), 0.0)
+    centre = np.median(log_variances)
+    weights = np.ones(len(dof))
+    weights[known] = np.exp((centre - log_variances) * spread / (spread + scatter))
+    # A sample that a factor fits by itself is an outlier, and must not regain the weight that it has lost.
+    weights[~known] = np.minimum(current[~known] / np.median(current), 1.0)
+    weights = np.minimum(weights, _MOST_WEIGHT)
+    return np.asarray(weights / weights.mean())

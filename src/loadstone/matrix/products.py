@@ -1,0 +1,123 @@
+"""What a solver can ask of a matrix Z. Requests given together to `Matrix.compute` share one pass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from loadstone.matrix.arrays import Array, cuts, like, namespace, zeros
+from loadstone.matrix.blocks import Block, DenseBlock
+from loadstone.model.posterior import pair_products
+
+ROWS, COLUMNS = 0, 1
+# An operand, and the axis of Z that its first axis runs along (None if every strip needs all of it).
+Operand = tuple[Any, int | None]
+
+_GRAM_CELLS = 2**20  # cells made dense or scaled at a time, to bound the copy
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Request:
+    """``kernel(block, *operands)`` returns a tuple of arrays, whose first axes run along `axes` of Z.
+
+    Results that run along the strips are joined. All others are added up over the strips.
+    """
+
+    kernel: Callable[..., tuple[Array, ...]]
+    operands: tuple[Operand, ...]
+    axes: tuple[int | None, ...]
+
+
+def times(V: Array) -> Request:
+    """Z V: (p, k) to (n, k). Gaps count as zeros."""
+    return Request(lambda block, V: (block.times(V),), ((V, COLUMNS),), (ROWS,))
+
+
+def t_times(U: Array) -> Request:
+    """Zᵀ U: (n, k) to (p, k). Gaps count as zeros."""
+    return Request(lambda block, U: (block.t_times(U),), ((U, ROWS),), (COLUMNS,))
+
+
+def mask_times(V: Array) -> Request:
+    """M V, for the mask M of observed cells."""
+    return Request(lambda block, V: (block.mask().times(V),), ((V, COLUMNS),), (ROWS,))
+
+
+def mask_t_times(U: Array) -> Request:
+    """Mᵀ U, for the mask M of observed cells."""
+    return Request(lambda block, U: (block.mask().t_times(U),), ((U, ROWS),), (COLUMNS,))
+
+
+def row_squares(weights: Array | None = None) -> Request:
+    """(n,) each row's sum of squares, with a weight for each column."""
+    return Request(lambda block, w: (block.squares(1, w),), ((weights, COLUMNS),), (ROWS,))
+
+
+def column_squares(weights: Array | None = None) -> Request:
+    """(p,) each column's sum of squares, with a weight for each row."""
+    return Request(lambda block, w: (block.squares(0, w),), ((weights, ROWS),), (COLUMNS,))
+
+
+def gram(axis: int, scales: Array | None = None) -> Request:
+    """The inner products of the rows, (n, n), or of the columns, (p, p), once the other axis is scaled.
+
+    Every strip must span `axis`: see `Matrix.spans`.
+    """
+    return Request(_gram, ((axis, None), (scales, 1 - axis)), (None,))
+
+
+def round_trip(V: Array, offset: Array | None) -> Request:
+    """R = Z V − offset, and Zᵀ R. Every strip must span the columns."""
+    return Request(_round_trip, ((V, COLUMNS), (offset, ROWS)), (ROWS, COLUMNS))
+
+
+def moments(design: np.ndarray, weights: np.ndarray | None) -> Request:
+    """What a weighted regression of each column on an (n, k) design C needs, in float64.
+
+    The results are ZᵀWC, (p, k); each column's weighted sum of squares; and the part of CᵀWC that falls on
+    each column's gaps, (p, k(k + 1)/2). Here gaps may be masked or still NaN.
+    """
+    return Request(_moments, ((design, ROWS), (weights, ROWS)), (COLUMNS, COLUMNS, COLUMNS))
+
+
+def _gram(block: Block, axis: int, scales: Array | None) -> tuple[Array]:
+    n, p = block.shape
+    whole = scales is None and isinstance(block, DenseBlock)
+    total = None
+    for span in cuts(
+        block.shape[1 - axis], 1 if whole else max(n * p // _GRAM_CELLS, 3 if n * p > 2**15 else 1)
+    ):
+        vectors = block.take(span, 1 - axis).dense().values
+        vectors = vectors if axis == ROWS else vectors.T
+        if scales is not None:
+            vectors = vectors * like(scales[span], vectors)
+        if total is None:
+            total = vectors @ vectors.T
+        else:
+            total += vectors @ vectors.T
+    return (total,)
+
+
+def _round_trip(block: Block, V: Array, offset: Array | None) -> tuple[Array, Array]:
+    R = block.times(V)
+    if offset is not None:
+        R -= like(offset, R)
+    return R, block.t_times(R)
+
+
+def _moments(block: Block, design: np.ndarray, weights: np.ndarray | None) -> tuple[Array, Array, Array]:
+    block = block.typed("float64")
+    squares = block.squares(0, weights)
+    xp, k = namespace(squares), design.shape[1]
+    if xp.any(xp.isnan(squares)):
+        block = block.masked()
+        squares = block.squares(0, weights)
+    weighted = design if weights is None else design * weights[:, None]
+    if block.observed is None:
+        lost = zeros((block.shape[1], k * (k + 1) // 2), squares)
+    else:
+        pairs = pair_products(design if weights is None else design * np.sqrt(weights)[:, None])
+        lost = DenseBlock(1 - block.observed).t_times(pairs)
+    with np.errstate(invalid="ignore"):  # infinite values are refused by the caller, from `squares`
+        return block.t_times(weighted), squares, lost

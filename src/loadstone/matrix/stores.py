@@ -1,0 +1,101 @@
+"""Where the strips of a matrix are, and how a function gets run on each of them."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any, Protocol
+
+from threadpoolctl import ThreadpoolController
+
+from loadstone.matrix.arrays import Array, namespace
+from loadstone.matrix.blocks import Block
+
+Arguments = Sequence[tuple[Any, ...]]  # one tuple for each strip
+
+
+class Store(Protocol):
+    """A sequence of blocks that can be derived lazily, worked on, and kept."""
+
+    def select(self, positions: Sequence[int]) -> "Store":
+        """Keep these strips only."""
+
+    def derive(self, function: Callable[..., Block], arguments: Arguments) -> "Store":
+        """Replace each block with ``function(block, *its arguments)``, when it is next needed."""
+
+    def gather(
+        self, function: Callable[..., list[Array]], arguments: Arguments, joined: list[bool]
+    ) -> list[Array]:
+        """Run `function` on every block. Join its i-th results if ``joined[i]``, or else add them up."""
+
+    def kept(self) -> "Store":
+        """Compute every block now, and keep it."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class LocalStore:
+    """Strips that this process slices from an array, or reads from a file, each time they are needed."""
+
+    loaders: Sequence[Callable[[], Block]]
+    threaded: bool = False
+
+    def select(self, positions: Sequence[int]) -> "LocalStore":
+        return replace(self, loaders=[self.loaders[k] for k in positions])
+
+    def derive(self, function: Callable[..., Block], arguments: Arguments) -> "LocalStore":
+        pairs = zip(self.loaders, arguments, strict=True)
+        return replace(self, loaders=[partial(_applied, function, load, args) for load, args in pairs])
+
+    def run(self, function: Callable[..., Any], arguments: Arguments) -> Iterator[Any]:
+        """Yield ``function(block, *its arguments)`` for each strip, in order."""
+        pairs = zip(self.loaders, arguments, strict=True)
+        jobs = [partial(_applied, function, load, args) for load, args in pairs]
+        return _in_threads(jobs) if self.threaded and len(jobs) > 1 else (job() for job in jobs)
+
+    def gather(
+        self, function: Callable[..., list[Array]], arguments: Arguments, joined: list[bool]
+    ) -> list[Array]:
+        return combine(self.run(function, arguments), joined)
+
+    def kept(self) -> "LocalStore":
+        return holding(list(self.run(lambda block: block, [()] * len(self.loaders))), self.threaded)
+
+
+def holding(blocks: Sequence[Block], threaded: bool = False) -> LocalStore:
+    """Return a store of blocks that are ready."""
+    return LocalStore([partial(lambda block: block, block) for block in blocks], threaded)
+
+
+def combine(results: Iterable[list[Array]], joined: list[bool]) -> list[Array]:
+    """Join or add up the strips' results. Sums run in the strips' order, so that they are reproducible."""
+    pieces: list[list[Array]] = [[] for _ in joined]
+    for result in results:
+        for held, array, join in zip(pieces, result, joined, strict=True):
+            held.append(array if join or not held else held.pop() + array)
+    return [held[0] if len(held) == 1 else namespace(held[0]).concat(held) for held in pieces]
+
+
+def _applied(function: Callable[..., Any], load: Callable[[], Block], arguments: tuple[Any, ...]) -> Any:
+    return function(load(), *arguments)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _in_threads(jobs: Sequence[Callable[[], Any]]) -> Iterator[Any]:
+    """Spend BLAS's threads on whole jobs, with few enough in flight to bound the memory."""
+    workers = min((library.num_threads for library in _blas().lib_controllers), default=1)
+    if workers == 1:
+        yield from (job() for job in jobs)
+        return
+    pending: deque[Future[Any]] = deque()
+    with _blas().limit(limits=1), ThreadPoolExecutor(workers) as pool:
+        for job in jobs:
+            pending.append(pool.submit(job))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,230 @@
+"""The lazy view of the data that every solver and check works on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from loadstone import memory
+from loadstone.matrix import products
+from loadstone.matrix.arrays import Array, cast, cuts, like, namespace, part, to_host, zeros
+from loadstone.matrix.blocks import Block, DenseBlock, Elementwise
+from loadstone.matrix.products import COLUMNS, ROWS, Operand, Request
+from loadstone.matrix.stores import LocalStore, Store, holding
+
+_SMALL_BYTES = 2**26  # below this, asking whether a copy fits costs more than the copy
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Matrix:
+    """An (n, p) matrix in strips. Deriving one from another costs nothing until a product is asked for."""
+
+    store: Store
+    shape: tuple[int, int]
+    axis: int  # the axis that is cut
+    strips: Sequence[slice]
+    template: Array  # an empty array with the library, device and type of the products
+    place: Literal["memory", "disk", "cluster"]
+    density: float | None = None  # the share of cells that are stored, if the blocks are sparse
+    has_gaps: bool = False  # whether the blocks carry a mask; see `masked`
+    is_kept: bool = False
+
+    @property
+    def dtype(self) -> str:
+        return "float32" if self.template.dtype == namespace(self.template).float32 else "float64"
+
+    def spans(self, axis: int) -> bool:
+        """Tell whether every strip holds the whole of `axis`."""
+        return axis != self.axis or len(self.strips) == 1
+
+    def compute(self, *requests: Request, on_device: bool = False) -> list[Array]:
+        """Answer `requests` in one pass. Results are NumPy arrays, unless they are to stay `on_device`."""
+        operands = [operand for request in requests for operand in request.operands]
+        plan = [(request.kernel, len(request.operands)) for request in requests]
+        joined = [axis == self.axis for request in requests for axis in request.axes]
+        results = self.store.gather(partial(_answer, plan), self._arguments(operands), joined)
+        return results if on_device else [to_host(result) for result in results]
+
+    def times(self, V: Array) -> Array:
+        """Z V: (p, k) to (n, k), on the device of V."""
+        return self.compute(products.times(V), on_device=namespace(V) is not np)[0]
+
+    def t_times(self, U: Array) -> Array:
+        """Zᵀ U: (n, k) to (p, k), on the device of U."""
+        return self.compute(products.t_times(U), on_device=namespace(U) is not np)[0]
+
+    def round_trip(self, V: Array, offset: Array | None = None) -> list[Array]:
+        """R = Z V − offset and Zᵀ R, on the device of V: one pass if the strips are rows, else two."""
+        if self.spans(COLUMNS):
+            return self.compute(products.round_trip(V, offset), on_device=namespace(V) is not np)
+        R = self.times(V) if offset is None else self.times(V) - offset
+        return [R, self.t_times(R)]
+
+    def row_gram(self, scales: Array | None = None) -> np.ndarray:
+        """(n, n) inner products of the rows, in float64, once each column is multiplied by its scale."""
+        if self.spans(ROWS):
+            (gram,) = self.compute(products.gram(ROWS, scales))
+        else:
+            columns = self.t_times(np.eye(self.shape[0])) * (
+                1 if scales is None else to_host(scales)[:, None]
+            )
+            gram = columns.T @ columns
+        return np.asarray(gram, dtype=np.float64)
+
+    def to_numpy(self) -> np.ndarray:
+        """All the values as a dense array, with masked gaps as zeros. Do not write to it."""
+        memory.require_memory(
+            16 * self.shape[0] * self.shape[1], "A dense copy of the matrix", "Take a subset."
+        )
+        (values,) = self.compute(Request(_values, ((self.axis, None),), (self.axis,)))
+        return np.asarray(values if self.axis == ROWS else values.T)
+
+    def adjusted(
+        self,
+        *,
+        left: np.ndarray | None = None,
+        right: np.ndarray | None = None,
+        rows: np.ndarray | None = None,
+        columns: np.ndarray | None = None,
+        dtype: str | None = None,
+    ) -> "Matrix":
+        """``diag(rows) (Z − left rightᵀ) diag(columns)``. With no `left`, `right` is (p, 1) and comes off each row."""
+        dtype = dtype or self.dtype
+        view = self._derived(
+            "adjusted", (left, ROWS), (right, COLUMNS), (rows, ROWS), (columns, COLUMNS), (dtype, None)
+        )
+        return replace(view, template=cast(self.template, dtype))
+
+    def mapped(self, function: Elementwise, by_row: np.ndarray) -> "Matrix":
+        """``function(values, by_row)`` in float64, cell by cell. It must keep zeros, so sparse stays sparse."""
+        view = self._derived("mapped", (function, None), (by_row, ROWS))
+        return replace(view, template=cast(self.template, "float64"))
+
+    def masked(self) -> "Matrix":
+        """The same values with NaN turned into zeros and a mask M of the observed cells."""
+        return replace(self._derived("masked"), has_gaps=True)
+
+    def unmasked(self) -> "Matrix":
+        """The same values with the mask forgotten, so that gaps are ordinary zeros."""
+        return replace(self._derived("unmasked"), has_gaps=False)
+
+    def filled(self, left: np.ndarray, right: np.ndarray) -> "Matrix":
+        """The complete matrix whose gaps come from ``left @ right.T``."""
+        return replace(self._derived("filled", (left, ROWS), (right, COLUMNS)), has_gaps=False)
+
+    def dense(self) -> "Matrix":
+        """The same values in dense blocks. Meant for a small subset of a sparse matrix."""
+        return self if self.density is None else replace(self._derived("dense"), density=None)
+
+    def take(self, index: np.ndarray, axis: int) -> "Matrix":
+        """The rows (axis 0) or columns (axis 1) at the increasing positions `index`, of which there are some."""
+        if len(index) == self.shape[axis]:
+            return self
+        shape = (len(index), self.shape[1]) if axis == ROWS else (self.shape[0], len(index))
+        if axis != self.axis:
+            return replace(self._derived("take", (index, None), (axis, None)), shape=shape)
+        within = [index[slice(*np.searchsorted(index, (s.start, s.stop)))] - s.start for s in self.strips]
+        used = [k for k, positions in enumerate(within) if len(positions)]
+        store = self.store.select(used).derive(partial(_call, "take"), [(within[k], axis) for k in used])
+        strips = strips_of([len(within[k]) for k in used])
+        return replace(self, store=store, shape=shape, strips=strips, is_kept=False)
+
+    def kept(self) -> "Matrix":
+        """The same matrix, worked out once for the many passes to come, if there is memory for it."""
+        if self.is_kept:
+            return self
+        if not isinstance(self.store, LocalStore):
+            return replace(self, store=self.store.kept(), is_kept=True)
+        width = 4 if self.dtype == "float32" else 8
+        per_cell = width * (1 + self.has_gaps) if self.density is None else (width + 4) * self.density
+        size = per_cell * self.shape[0] * self.shape[1]
+        # The solvers' own arrays, and often a second view, must fit beside the copy.
+        if namespace(self.template) is np and size > _SMALL_BYTES and size > memory.budget() / 3:
+            return self
+        if self.density is not None:
+            return replace(
+                self, store=replace(self.store.kept(), threaded=True), place="memory", is_kept=True
+            )
+        # Dense strips become one array, whose products BLAS threads by itself.
+        whole = DenseBlock(*(zeros(self.shape, self.template) for _ in range(1 + self.has_gaps)))
+        for _ in self.store.run(partial(_write, whole, self.axis), [(strip,) for strip in self.strips]):
+            pass
+        return of_block(whole, self.axis)
+
+    def _derived(self, method: str, *operands: Operand) -> "Matrix":
+        view = self._in_small_strips() if self.is_kept else self
+        store = view.store.derive(partial(_call, method), view._arguments(operands))
+        return replace(view, store=store, is_kept=False)
+
+    def _in_small_strips(self) -> "Matrix":
+        """Cut a kept dense array up again, so that elementwise work on it needs no full-size temporary."""
+        if not isinstance(self.store, LocalStore) or self.density is not None or len(self.strips) > 1:
+            return self
+        store, strips = sliced(self.store.loaders[0](), self.axis)
+        return replace(self, store=store, strips=strips)
+
+    def _arguments(self, operands: Sequence[Operand]) -> list[tuple[Any, ...]]:
+        """Each strip's share of the operands."""
+        return [
+            tuple(part(x, strip) if axis == self.axis and x is not None else x for x, axis in operands)
+            for strip in self.strips
+        ]
+
+
+def of_block(block: DenseBlock, axis: int) -> Matrix:
+    """Return the kept matrix that is one floating-point block, to be cut along `axis` if need be."""
+    return Matrix(
+        store=holding([block]),
+        shape=block.shape,
+        axis=axis,
+        strips=cuts(block.shape[axis], 1),
+        template=zeros((0,), block.values),
+        place="memory",
+        has_gaps=block.observed is not None,
+        is_kept=True,
+    )
+
+
+def strips_of(sizes: Sequence[int]) -> list[slice]:
+    """Return consecutive slices of these sizes."""
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+def sliced(
+    whole: Any, axis: int, wrap: Callable[[Block], Block] = lambda block: block
+) -> tuple[LocalStore, list[slice]]:
+    """Cut a dense block into strips that fit the processor's cache, or a modest part of a device's memory."""
+    cells = whole.shape[0] * whole.shape[1]
+    on_host = isinstance(whole.values, np.ndarray)
+    # Even a small matrix gets several strips, so that no float64 temporary is as large as the input.
+    strips = cuts(whole.shape[axis], max(cells // (2**19 if on_host else 2**27), min(cells // 2**14, 6)))
+    loaders = [partial(lambda strip: wrap(whole.take(strip, axis)), strip) for strip in strips]
+    return LocalStore(loaders, threaded=on_host and cells > 2**22), strips
+
+
+def _answer(
+    plan: list[tuple[Callable[..., tuple[Array, ...]], int]], block: Block, *operands: Any
+) -> list[Array]:
+    remaining = iter(operands)
+    return [
+        result for kernel, count in plan for result in kernel(block, *(next(remaining) for _ in range(count)))
+    ]
+
+
+def _call(method: str, block: Block, *arguments: Any) -> Block:
+    return getattr(block, method)(*arguments)
+
+
+def _values(block: Block, axis: int) -> tuple[Array]:
+    values = block.dense().values
+    return (values if axis == ROWS else values.T,)
+
+
+def _write(whole: DenseBlock, axis: int, block: DenseBlock, strip: slice) -> None:
+    where = (strip, slice(None)) if axis == ROWS else (slice(None), strip)
+    whole.values[where] = like(block.values, whole.values)
+    if whole.observed is not None:
+        whole.observed[where] = like(block.mask().values, whole.values)
