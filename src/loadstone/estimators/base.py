@@ -80,9 +80,7 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         weighted, automatic = self.sample_noise == "estimate", self.n_factors == "auto"
         q = 0 if automatic else self._possible(study.dof, study.Z.shape[1])
         balanced = sample_noise.balance(study) if weighted or automatic else study
-        self.n_factors_choice_ = (
-            report_limit(rules.balanced(balanced, seed=self._seed)) if automatic else None
-        )
+        self.n_factors_choice_ = report_limit(rules.balanced(balanced, seed=self._seed)) if automatic else None
         q = q if self.n_factors_choice_ is None else self.n_factors_choice_.n_factors
         if weighted:
             study = sample_noise.refine(balanced, q, self._seed)
@@ -131,9 +129,7 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         data, scorer = accept(X, self), self.scorer_
         factors = scorer.assess(scorer.view(data, covariates)).factors
         scaling = scorer.scaling
-        right = np.hstack(
-            [scaling.spread(scorer.loadings) * scaling.deviations[:, None], scaling.coefficients]
-        )
+        right = np.hstack([scaling.spread(scorer.loadings) * scaling.deviations[:, None], scaling.coefficients])
         left = np.hstack([factors, scorer.design(data, covariates)])
         values = data.raw.dense().adjusted(dtype="float64").filled(left, right).to_numpy()
         if hasattr(X, "columns") and hasattr(X, "index"):
@@ -170,11 +166,7 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         """Return the number of factors that was asked for, if the data can bear it."""
         q, largest = int(self.n_factors), rules.largest_possible(dof, p)
         if q > largest:
-            why = (
-                f"the {p} feature(s) that vary"
-                if largest == p - 1
-                else f"the samples' {dof} degree(s) of freedom"
-            )
+            why = f"the {p} feature(s) that vary" if largest == p - 1 else f"the samples' {dof} degree(s) of freedom"
             raise InputError(
                 f"Cannot fit {counted(q, 'factor')}: the largest possible number is {largest}, one fewer than {why}."
             )
@@ -191,6 +183,8 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         scaling, units = scaling.shifted(solution.shift), self._units(scaling)
         self._standardized = bool(self.standardize)
         self.loadings_ = scaling.spread(orientation.columns(solution.loadings))
+        shrunk = solution.unshrunk is not solution.loadings
+        self.unshrunk_loadings_ = scaling.spread(orientation.columns(solution.unshrunk)) if shrunk else self.loadings_
         self.unique_variances_ = scaling.spread(solution.unique_variances)
         self.factor_covariance_ = orientation.covariance(solution.factor_covariance)
         self.mean_ = scaling.coefficients[:, 0].copy()
@@ -228,9 +222,7 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
 
     def _on_input_scale(self, loadings: np.ndarray, unique_variances: np.ndarray) -> FactorModel:
         scale = self.scale_
-        return FactorModel(
-            loadings * scale[:, None], unique_variances * scale**2, self.factor_covariance_, self.mean_
-        )
+        return FactorModel(loadings * scale[:, None], unique_variances * scale**2, self.factor_covariance_, self.mean_)
 
 
 def factor_names(q: int) -> list[str]:

@@ -45,17 +45,13 @@ class Coding:
         names = [covariate.name for covariate in self.covariates]
         if table is None:
             if names:
-                raise InputError(
-                    f"The model was fitted with covariates ({examples(names)}), so pass them here too."
-                )
+                raise InputError(f"The model was fitted with covariates ({examples(names)}), so pass them here too.")
             return np.ones((n, 1))
         frame = _as_frame(table, n, sample_ids)
         if not names and frame.shape[1]:
             raise InputError("The model was fitted without covariates, so it cannot remove any here.")
         if absent := [name for name in names if name not in frame.columns]:
-            raise InputError(
-                f"The model needs the covariates {examples(absent)}, but got {examples(frame.columns)}."
-            )
+            raise InputError(f"The model needs the covariates {examples(absent)}, but got {examples(frame.columns)}.")
         return np.hstack([np.ones((n, 1)), *(each.columns(frame[each.name]) for each in self.covariates)])
 
     def _require_estimable(self, frame: Any) -> None:
@@ -92,9 +88,7 @@ def _learn(values: Any, name: str) -> Covariate:
         )
     columns = _uncentred(values, name, levels)
     if columns.shape[1] == 0 or np.ptp(columns) == 0:
-        raise InputError(
-            f"The covariate {name!r} is the same in every sample, so it has no effect. Leave it out."
-        )
+        raise InputError(f"The covariate {name!r} is the same in every sample, so it has no effect. Leave it out.")
     centre, spread = tuple(columns.mean(axis=0).tolist()), tuple(columns.std(axis=0).tolist())
     return Covariate(name=name, levels=levels, centre=centre, spread=spread)
 
@@ -110,9 +104,7 @@ def _uncentred(values: Any, name: str, levels: tuple[str, ...]) -> np.ndarray:
     if not levels:
         numbers = pd.to_numeric(values, errors="coerce").to_numpy(dtype=np.float64)
         if (bad := ~np.isfinite(numbers)).any():
-            raise InputError(
-                f"The covariate {name!r} must be a finite number, not {examples(values[bad].unique())}."
-            )
+            raise InputError(f"The covariate {name!r} must be a finite number, not {examples(values[bad].unique())}.")
         return np.asarray(numbers[:, None])
     labels = _labels(values)
     if unseen := sorted(set(labels) - set(levels)):
@@ -125,9 +117,7 @@ def _uncentred(values: Any, name: str, levels: tuple[str, ...]) -> np.ndarray:
 
 def _labels(values: Any) -> np.ndarray:
     """Levels as text, such that a batch is the same whether it was read as 2, 2.0 or "2"."""
-    return np.array(
-        [str(int(v)) if isinstance(v, float) and v.is_integer() else str(v) for v in values], dtype=str
-    )
+    return np.array([str(int(v)) if isinstance(v, float) and v.is_integer() else str(v) for v in values], dtype=str)
 
 
 def _as_frame(table: Any, n: int, sample_ids: Any) -> Any:
@@ -136,9 +126,7 @@ def _as_frame(table: Any, n: int, sample_ids: Any) -> Any:
 
     frame = pd.DataFrame(table).infer_objects().rename(columns=str)
     if frame.columns.has_duplicates:
-        raise InputError(
-            f"A covariate is given twice: {examples(frame.columns[frame.columns.duplicated()])}."
-        )
+        raise InputError(f"A covariate is given twice: {examples(frame.columns[frame.columns.duplicated()])}.")
     labelled = sample_ids is not None and not isinstance(frame.index, pd.RangeIndex)
     if labelled and not isinstance(sample_ids, pd.RangeIndex) and not frame.index.equals(sample_ids):
         # Both sides name their samples, so position must not decide.
@@ -149,7 +137,5 @@ def _as_frame(table: Any, n: int, sample_ids: Any) -> Any:
             )
         frame = frame.loc[sample_ids]
     if len(frame) != n:
-        raise InputError(
-            f"The covariates have {counted(len(frame), 'row')}, but the data have {counted(n, 'sample')}."
-        )
+        raise InputError(f"The covariates have {counted(len(frame), 'row')}, but the data have {counted(n, 'sample')}.")
     return frame

@@ -37,9 +37,7 @@ class Data:
         if n < 2:
             raise InputError("The data hold 1 sample, which has no covariance. Samples must be the rows.")
         coding = Coding.learn(covariates, n, self.sample_ids)
-        study = standardize(
-            self.raw, coding.design(covariates, n, self.sample_ids), None, dtype, self.feature_ids
-        )
+        study = standardize(self.raw, coding.design(covariates, n, self.sample_ids), None, dtype, self.feature_ids)
         self.warn_of_constants(study.scaling.deviations)
         if study.Z.has_gaps:
             (counts,) = study.Z.compute(products.mask_times(np.ones((study.Z.shape[1], 1))))
@@ -83,11 +81,7 @@ def _accept_array_like(X: Any, estimator: Any, reset: bool) -> Data:
         X = X.astype(np.float64).filled(np.nan)
     options = {"accept_sparse": ("csr", "csc"), "ensure_all_finite": False}
     try:
-        values = (
-            check_array(X, **options)
-            if estimator is None
-            else validate_data(estimator, X, reset=reset, **options)
-        )
+        values = check_array(X, **options) if estimator is None else validate_data(estimator, X, reset=reset, **options)
     except ValueError as error:
         raise InputError(f"{error}\nX must be a numeric matrix, with a row for each sample.") from None
     if feature_ids is None and not reset:

@@ -77,9 +77,7 @@ class FactorAnalysis(FactorEstimator):
         """Fit to a (p, p) covariance or correlation matrix of `n_samples` samples. The mean is taken as 0."""
         self._check_options()
         if self.sample_noise != "equal":
-            raise InputError(
-                'A covariance matrix does not show each sample\'s noise. Use sample_noise="equal".'
-            )
+            raise InputError('A covariance matrix does not show each sample\'s noise. Use sample_noise="equal".')
         n, data = require_count("n_samples", n_samples, 2), accept(S, self, reset=True)
         root, deviations = root_of_covariance(data.raw.to_numpy(), n)
         data.warn_of_constants(deviations)
@@ -91,9 +89,7 @@ class FactorAnalysis(FactorEstimator):
         tol, _ = precision_for((n, p), self.tol)
         fit = fit_root(root, n, q, tol=tol, max_iter=self.max_iter, seed=self._seed)
         self.sample_weights_ = np.ones(n)
-        self._finish(
-            fit, Scaling(coefficients=np.zeros((len(deviations), 1)), deviations=deviations), data, Coding()
-        )
+        self._finish(fit, Scaling(coefficients=np.zeros((len(deviations), 1)), deviations=deviations), data, Coding())
         self.log_likelihood_ = fit.log_likelihood - n * float(np.log(deviations[deviations > 0]).sum())
         self.fit_test_ = fit_test(fit, n, n - 1)
         return self

@@ -1,11 +1,58 @@
-from loadstone.estimators.inputs import warn
-from loadstone.fitting.n_factors import FactorCount
+"""How many factors the data support."""
+
+from dataclasses import replace
+from typing import Any
+
+from loadstone.errors import require_choice
+from loadstone.estimators.inputs import accept, require_count, seed_of, warn
+from loadstone.fitting import other_rules
+from loadstone.fitting.n_factors import MOST_FACTORS, FactorCount, balanced
+from loadstone.fitting.sample_noise import balance
+from loadstone.matrix.sources import GRAM_LIMIT
+from loadstone.matrix.standardization import standardize_part
+from loadstone.matrix.subsets import subset_of
+
+_OTHER_RULES = {
+    "parallel": other_rules.parallel,
+    "bai-ng": other_rules.bai_ng,
+    "ratio": other_rules.ratio,
+    "held-out": other_rules.held_out,
+}
+METHODS = ("balanced", *_OTHER_RULES)
+_OTHER_RULES_CELLS = 10_000_000
+
+
+def choose_n_factors(
+    X: Any, method: str = "balanced", *, covariates: Any = None, max_factors: int = MOST_FACTORS, random_state: Any = 0
+) -> FactorCount:
+    """Choose the number of factors, which may be zero. Every rule works on standardised features.
+
+    Parameters
+    ----------
+    X : (n, p) any data that the estimators take.
+    method : "balanced" counts eigenvalues above the noise once samples, like features, have equal variance.
+        "parallel" is plain parallel analysis, "bai-ng" is Bai and Ng's ICp2, "ratio" is Ahn and Horenstein's
+        eigenvalue ratio, and "held-out" is cross-validated likelihood. Beyond 10 million cells, those four
+        use a subsample, and the result's `note` says so.
+    covariates : known effects to remove first, as in `FactorAnalysis.fit`.
+    max_factors : the most to count.
+    """
+    require_choice("method", method, METHODS)
+    most, seed = require_count("max_factors", max_factors, 1), seed_of(random_state)
+    study, _ = accept(X).standardized(covariates)
+    if method == "balanced":
+        return report_limit(balanced(balance(study), most, seed))
+    n, p = study.Z.shape
+    # One side is kept short, so that each of the many spectra is one Gram matrix.
+    most_sides = (GRAM_LIMIT // 2, p) if n <= p else (n, GRAM_LIMIT // 2)
+    subset = subset_of((n, p), seed, cells=_OTHER_RULES_CELLS, most=most_sides if n * p > _OTHER_RULES_CELLS else None)
+    if note := subset.note(f"The {method} rule"):
+        study = standardize_part(subset.take(study.Z).dense().kept(), study.design[subset.rows])
+    return report_limit(replace(_OTHER_RULES[method](study.kept(), most, seed), note=note))
 
 
 def report_limit(count: FactorCount) -> FactorCount:
     """Warn if a rule stopped only because it may count no further."""
     if count.at_limit:
-        warn(
-            f"More than {count.n_factors} factors stand above the noise. Give a number to fit more than that."
-        )
+        warn(f"The {count.method} rule stopped at its limit of {count.n_factors} factors. There may be more.")
     return count

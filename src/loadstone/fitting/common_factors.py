@@ -20,9 +20,7 @@ _ROUGH_NATS_PER_CELL = 1e-5  # leaves loadings about 0.005 from their limit, far
 def precision_for(shape: tuple[int, int], tol: float | None) -> tuple[float, str]:
     """Return the tolerance in nats and the type of the products. Small problems are solved to the end."""
     if tol is None:
-        tol = (
-            1e-8 if shape[1] <= FEW_FEATURES else 1e-6 if shape[0] * shape[1] <= _SMALL_CELLS else DEFAULT_TOL
-        )
+        tol = 1e-8 if shape[1] <= FEW_FEATURES else 1e-6 if shape[0] * shape[1] <= _SMALL_CELLS else DEFAULT_TOL
     return tol, "float32" if tol >= _SINGLE_TOL else "float64"
 
 
@@ -45,9 +43,7 @@ def fit_common_factors(
 
 def fit_root(root: Root, n: int, q: int, *, tol: float, max_iter: int, seed: int) -> LikelihoodFit:
     """Fit the correlation matrix of `n` samples, given the root of n times it."""
-    fit = _with_true_likelihood(
-        fit_likelihood(root.R, n, q, tol=tol, max_iter=max_iter, seed=seed), root.R, n
-    )
+    fit = _with_true_likelihood(fit_likelihood(root.R, n, q, tol=tol, max_iter=max_iter, seed=seed), root.R, n)
     return replace(fit, log_det=None if root.log_det is None else root.log_det - root.R.shape[1] * np.log(n))
 
 

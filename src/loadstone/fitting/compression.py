@@ -30,9 +30,7 @@ def compress(Z: Matrix) -> Root | None:
     stored = n * p * (Z.density or 1.0)
     if n <= p or p > GRAM_LIMIT or p * p > max(stored, _SMALL_GRAM) or not Z.spans(COLUMNS):
         return None
-    Z = (
-        Z.kept() if Z.place == "memory" and Z.density is None else Z
-    )  # one large product beats many small ones
+    Z = Z.kept() if Z.place == "memory" and Z.density is None else Z  # one large product beats many small ones
     return root_of(Z.compute(products.gram(COLUMNS))[0])
 
 
@@ -48,12 +46,7 @@ def root_of(gram: np.ndarray) -> Root:
 def root_of_covariance(S: np.ndarray, n: int) -> tuple[Root, np.ndarray]:
     """Return the root of n times the correlations among the features that vary, and all (p,) deviations."""
     S = np.asarray(S, dtype=np.float64)
-    if (
-        S.shape[0] != S.shape[1]
-        or not np.isfinite(S).all()
-        or S.diagonal().min() < 0
-        or not S.diagonal().any()
-    ):
+    if S.shape[0] != S.shape[1] or not np.isfinite(S).all() or S.diagonal().min() < 0 or not S.diagonal().any():
         raise InputError(
             f"A covariance matrix is square and finite, with variances on its diagonal. This {S.shape} one is not."
         )
@@ -61,9 +54,7 @@ def root_of_covariance(S: np.ndarray, n: int) -> tuple[Root, np.ndarray]:
     active = np.flatnonzero(deviations)
     correlations = S[np.ix_(active, active)] / np.outer(deviations[active], deviations[active])
     if (asymmetry := np.abs(correlations - correlations.T).max()) > _ROUNDED:
-        raise InputError(
-            f"The covariance matrix is not symmetric: mirrored correlations differ by {asymmetry:.3g}."
-        )
+        raise InputError(f"The covariance matrix is not symmetric: mirrored correlations differ by {asymmetry:.3g}.")
     gram = (correlations + correlations.T) * (n / 2)
     root = root_of(gram.copy())
     if root.log_det is None and np.abs(root.R.t_times(root.R.to_numpy()) - gram).max() > _ROUNDED * n:

@@ -19,9 +19,7 @@ from loadstone.model.posterior import Posterior, factor_posterior, pair_index, p
 _START_STEPS = 3  # of the complete-data solver, on data with zeros in the gaps
 
 
-def fit_with_gaps(
-    Z: Matrix, design: np.ndarray, q: int, *, tol: float, max_iter: int, seed: int = 0
-) -> LikelihoodFit:
+def fit_with_gaps(Z: Matrix, design: np.ndarray, q: int, *, tol: float, max_iter: int, seed: int = 0) -> LikelihoodFit:
     """Fit `q` factors and the (n, k) `design` to the observed cells of Z, whose columns have mean square 1.
 
     No step lowers the likelihood. It stops when a step would gain less than `tol` nats.
@@ -80,9 +78,7 @@ class _EM:
         common = np.square(loadings).sum(axis=1)
         loadings /= np.sqrt(np.maximum(common / 0.9, 1.0))[:, None]
         unique = np.maximum(1 - common, 0.1)
-        return np.vstack([loadings.T, np.zeros((k, len(unique))), np.log(unique)]).astype(
-            self.Z.dtype, order="C"
-        )
+        return np.vstack([loadings.T, np.zeros((k, len(unique))), np.log(unique)]).astype(self.Z.dtype, order="C")
 
     def expect(self, parameters: np.ndarray) -> tuple[float, Posterior]:
         """Return the log-likelihood of the observed cells, and the factors' posterior."""
@@ -114,24 +110,18 @@ class _EM:
         regressors = np.hstack([means @ whitening, design])
         moments = pair_products(regressors)
         upper = np.triu_indices(q)
-        moments[:, pair_index(regressors.shape[1])[upper]] += (whitening @ posterior.covariances @ whitening)[
-            :, *upper
-        ]
+        moments[:, pair_index(regressors.shape[1])[upper]] += (whitening @ posterior.covariances @ whitening)[:, *upper]
         cross, normal = self.Z.compute(products.t_times(regressors), products.mask_t_times(moments))
         cross = np.ascontiguousarray(cross.T)
         # The ridge, at rounding level, is for a level of the design in which a feature was never observed.
-        solution = _solve_packed(
-            np.ascontiguousarray(normal.T), cross, 100 * n * float(np.finfo(cross.dtype).eps)
-        )
+        solution = _solve_packed(np.ascontiguousarray(normal.T), cross, 100 * n * float(np.finfo(cross.dtype).eps))
         unique = np.maximum(1 - np.einsum("rj,rj->j", solution, cross) / self.counts, FLOOR)
         return np.vstack([solution, np.log(unique).astype(solution.dtype)])
 
     def step_gain(self, old: np.ndarray, new: np.ndarray) -> float:
         """The nats that a step gains, judged by its size: float32 cannot resolve them in the likelihood itself."""
         change = new - old
-        per_cell = (
-            np.einsum("rj,rj->j", change[:-1], change[:-1]) * np.exp(-new[-1]) / 2 + change[-1] ** 2 / 4
-        )
+        per_cell = np.einsum("rj,rj->j", change[:-1], change[:-1]) * np.exp(-new[-1]) / 2 + change[-1] ** 2 / 4
         return float(self.counts @ per_cell)
 
 

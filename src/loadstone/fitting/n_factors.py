@@ -26,7 +26,7 @@ class FactorCount:
     method: str
     eigenvalues: np.ndarray  # the leading ones of the correlation matrix that the rule looked at
     noise_line: np.ndarray | None = None  # what each had to exceed, for the two parallel analyses
-    criterion: np.ndarray | None = None  # for 0, 1, 2 … factors, for the rules that optimise one
+    criterion: dict[int, float] | None = None  # at each number tried, for the rules that optimise one
     at_limit: bool = False  # whether the rule stopped only because it may count no further
     note: str | None = None  # says so if the rule used a subsample
 

@@ -11,7 +11,7 @@ _BALANCING_ROUNDS = 12  # two or three are usual; a gross outlier needs more, as
 _BALANCED = 0.05  # the largest change of a log weight that is not worth another round
 _REFINEMENTS = 2
 _MOST_WEIGHT = 4.0  # times the median: a sample that a factor fits exactly must not take over the fit
-_MOST_LEVERAGE = 0.9  # beyond this a sample's residuals say nothing about its noise
+MOST_LEVERAGE = 0.9  # beyond this a sample's residuals say nothing about its noise
 
 
 def balance(study: Standardized) -> Standardized:
@@ -40,12 +40,15 @@ def refine(study: Standardized, q: int, seed: int = 0) -> Standardized:
     return study
 
 
-def _weights(
-    study: Standardized, mean_squares: np.ndarray, dof: np.ndarray, fitted: np.ndarray
-) -> np.ndarray:
+def leverages(fitted: np.ndarray) -> np.ndarray:
+    """Return the (n,) share of each sample's noise that a regression on the columns of `fitted` absorbs."""
+    return np.asarray(np.einsum("ik,ki->i", fitted, np.linalg.pinv(fitted)))
+
+
+def _weights(study: Standardized, mean_squares: np.ndarray, dof: np.ndarray, fitted: np.ndarray) -> np.ndarray:
     """Return new weights from the rows' residual mean squares, left after a regression on `fitted`."""
-    leverage = np.einsum("ik,ki->i", fitted, np.linalg.pinv(fitted))
-    known = (leverage < _MOST_LEVERAGE) & (dof >= 2) & (mean_squares > 0)
+    leverage = leverages(fitted)
+    known = (leverage < MOST_LEVERAGE) & (dof >= 2) & (mean_squares > 0)
     current = np.ones(len(dof)) if study.weights is None else study.weights
     if known.sum() < 2:
         return current

@@ -43,9 +43,7 @@ def spectrum_of(Z: Matrix, n: int, q: int, seed: int = 0) -> Spectrum:
     return BlockSpectrum(Z, n, q, seed)
 
 
-def principal_axes(
-    Z: Matrix, n: int, q: int, tol: float = 1e-7, seed: int = 0
-) -> tuple[np.ndarray, np.ndarray]:
+def principal_axes(Z: Matrix, n: int, q: int, tol: float = 1e-7, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Return the (q,) top eigenvalues of ZᵀZ / n, and the (p, q) covariances of Z with those components.
 
     The eigenvalues lack at most `tol` times their sum. The components have unit variance.
@@ -144,9 +142,7 @@ class BlockSpectrum:
         # The old vectors are the first m coordinates. What the new ones leave of them is the step just taken.
         step = others @ np.linalg.qr(others[:m].T).Q
         self._mix((orthonormal @ np.hstack([best, step])).T)
-        gain = (
-            values[::-1][: min(self.q, m)].sum() - np.linalg.eigvalsh(projected[:m, :m])[::-1][: self.q].sum()
-        )
+        gain = values[::-1][: min(self.q, m)].sum() - np.linalg.eigvalsh(projected[:m, :m])[::-1][: self.q].sum()
         return self._lacking(max(float(gain), 0.0))
 
     def refresh(self) -> None:

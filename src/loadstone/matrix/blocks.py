@@ -141,9 +141,7 @@ class SparseBlock:
         total: np.ndarray = self._holding(np.square(self.values.data, dtype=np.float64)) @ weights
         if self.left.shape[1]:
             weighted = self.right * weights[:, None]
-            total += ((self.left @ (self.right.T @ weighted) - 2 * (self.values @ weighted)) * self.left).sum(
-                1
-            )
+            total += ((self.left @ (self.right.T @ weighted) - 2 * (self.values @ weighted)) * self.left).sum(1)
         return total
 
     def masked(self) -> DenseBlock:

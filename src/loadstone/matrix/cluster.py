@@ -26,9 +26,7 @@ class DaskStore:
     def derive(self, function: Callable[..., Block], arguments: Arguments) -> "DaskStore":
         return DaskStore(self._tasks(function, arguments))
 
-    def gather(
-        self, function: Callable[..., list[Array]], arguments: Arguments, joined: list[bool]
-    ) -> list[Array]:
+    def gather(self, function: Callable[..., list[Array]], arguments: Arguments, joined: list[bool]) -> list[Array]:
         results = self._tasks(function, arguments)
         merge = dask.delayed(combine, pure=False)
         # Merge on the workers until few results are left, so that the client's traffic does not grow with them.

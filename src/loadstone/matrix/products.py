@@ -85,9 +85,7 @@ def _gram(block: Block, axis: int, scales: Array | None) -> tuple[Array]:
     n, p = block.shape
     whole = scales is None and isinstance(block, DenseBlock)
     total = None
-    for span in cuts(
-        block.shape[1 - axis], 1 if whole else max(n * p // _GRAM_CELLS, 3 if n * p > 2**15 else 1)
-    ):
+    for span in cuts(block.shape[1 - axis], 1 if whole else max(n * p // _GRAM_CELLS, 3 if n * p > 2**15 else 1)):
         vectors = block.take(span, 1 - axis).dense().values
         vectors = vectors if axis == ROWS else vectors.T
         if scales is not None:

@@ -41,9 +41,7 @@ def as_matrix(X: Any) -> Matrix:
     if isinstance(X, Matrix):
         return X
     if len(X.shape) != 2 or 0 in X.shape:
-        raise InputError(
-            f"The data must be a matrix of samples by features, but their shape is {tuple(X.shape)}."
-        )
+        raise InputError(f"The data must be a matrix of samples by features, but their shape is {tuple(X.shape)}.")
     if array_api_compat.is_dask_array(X):
         return _on_cluster(X)
     if sparse.issparse(X):
@@ -56,9 +54,7 @@ def as_matrix(X: Any) -> Matrix:
     store, strips = sliced(DenseBlock(X), axis, lambda block: as_block(block.values))
     xp = namespace(X)
     template = like(np.empty(0), X, "float32" if X.dtype == xp.float32 else "float64")
-    return Matrix(
-        store=store, shape=tuple(X.shape), axis=axis, strips=strips, template=template, place="memory"
-    )
+    return Matrix(store=store, shape=tuple(X.shape), axis=axis, strips=strips, template=template, place="memory")
 
 
 def _is_on_disk(X: Any) -> bool:
@@ -82,9 +78,7 @@ def _read(X: Any, axis: int, strip: slice) -> Block:
 def _local(X: Any, axis: int, strips: list[slice], *, threaded: bool, **description: Any) -> Matrix:
     store = LocalStore([partial(_read, X, axis, strip) for strip in strips], threaded)
     shape = int(X.shape[0]), int(X.shape[1])
-    return Matrix(
-        store=store, shape=shape, axis=axis, strips=strips, template=_host_template(X), **description
-    )
+    return Matrix(store=store, shape=shape, axis=axis, strips=strips, template=_host_template(X), **description)
 
 
 def _sparse(X: Any) -> Matrix:
@@ -133,9 +127,7 @@ def _on_cluster(X: Any) -> Matrix:
     if X.numblocks[1 - axis] > 1 or X.numblocks[axis] > max(16, 8 * length // ideal):
         sizes = tuple(cut.stop - cut.start for cut in cuts(length, max(length // ideal, 4)))
         X = X.rechunk({axis: sizes, 1 - axis: -1})
-    chunks = [
-        (size, chunk) for size, chunk in zip(X.chunks[axis], X.to_delayed().ravel(), strict=True) if size
-    ]
+    chunks = [(size, chunk) for size, chunk in zip(X.chunks[axis], X.to_delayed().ravel(), strict=True) if size]
     return Matrix(
         store=DaskStore([dask.delayed(as_block, pure=False)(chunk) for _, chunk in chunks]),
         shape=X.shape,

@@ -127,8 +127,15 @@ def standardize(
     deviations = np.sqrt(np.divide(left_over, observed, out=np.zeros(raw.shape[1]), where=varies))
     scaling = Scaling(coefficients=coefficients, deviations=deviations)
     Z = scaling.apply(raw, design, weights, dtype)
-    Z = Z.masked() if has_gaps else Z
+    Z = Z.masked() if has_gaps and not Z.has_gaps else Z
     return Standardized(Z=Z, raw=raw, scaling=scaling, design=design, weights=weights)
+
+
+def standardize_part(part: Matrix, design: np.ndarray, weights: np.ndarray | None = None) -> Standardized:
+    """Standardise some samples as a study of their own. Their rows of the design may lack some levels."""
+    basis, sizes, _ = np.linalg.svd(design[:, 1:] - design[:, 1:].mean(axis=0), full_matrices=False)
+    design = np.column_stack([design[:, 0], basis[:, sizes > 1e-8] * np.sqrt(len(design))])
+    return standardize(part, design, None if weights is None else weights / weights.mean())
 
 
 def infinite_values(affected: np.ndarray, p: int, names: Sequence[object] | np.ndarray | None) -> InputError:

@@ -1,16 +1,13 @@
 """Where the strips of a matrix are, and how a function gets run on each of them."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, Protocol
-
-from threadpoolctl import ThreadpoolController
 
 from loadstone.matrix.arrays import Array, namespace
 from loadstone.matrix.blocks import Block
+from loadstone.matrix.threads import in_threads
 
 Arguments = Sequence[tuple[Any, ...]]  # one tuple for each strip
 
@@ -24,9 +21,7 @@ class Store(Protocol):
     def derive(self, function: Callable[..., Block], arguments: Arguments) -> "Store":
         """Replace each block with ``function(block, *its arguments)``, when it is next needed."""
 
-    def gather(
-        self, function: Callable[..., list[Array]], arguments: Arguments, joined: list[bool]
-    ) -> list[Array]:
+    def gather(self, function: Callable[..., list[Array]], arguments: Arguments, joined: list[bool]) -> list[Array]:
         """Run `function` on every block. Join its i-th results if ``joined[i]``, or else add them up."""
 
     def kept(self) -> "Store":
@@ -51,11 +46,9 @@ class LocalStore:
         """Yield ``function(block, *its arguments)`` for each strip, in order."""
         pairs = zip(self.loaders, arguments, strict=True)
         jobs = [partial(_applied, function, load, args) for load, args in pairs]
-        return _in_threads(jobs) if self.threaded and len(jobs) > 1 else (job() for job in jobs)
+        return in_threads(jobs) if self.threaded and len(jobs) > 1 else (job() for job in jobs)
 
-    def gather(
-        self, function: Callable[..., list[Array]], arguments: Arguments, joined: list[bool]
-    ) -> list[Array]:
+    def gather(self, function: Callable[..., list[Array]], arguments: Arguments, joined: list[bool]) -> list[Array]:
         return combine(self.run(function, arguments), joined)
 
     def kept(self) -> "LocalStore":
@@ -78,24 +71,3 @@ def combine(results: Iterable[list[Array]], joined: list[bool]) -> list[Array]:
 
 def _applied(function: Callable[..., Any], load: Callable[[], Block], arguments: tuple[Any, ...]) -> Any:
     return function(load(), *arguments)
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-def _in_threads(jobs: Sequence[Callable[[], Any]]) -> Iterator[Any]:
-    """Spend BLAS's threads on whole jobs, with few enough in flight to bound the memory."""
-    workers = min((library.num_threads for library in _blas().lib_controllers), default=1)
-    if workers == 1:
-        yield from (job() for job in jobs)
-        return
-    pending: deque[Future[Any]] = deque()
-    with _blas().limit(limits=1), ThreadPoolExecutor(workers) as pool:
-        for job in jobs:
-            pending.append(pool.submit(job))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

@@ -68,17 +68,13 @@ class Matrix:
         if self.spans(ROWS):
             (gram,) = self.compute(products.gram(ROWS, scales))
         else:
-            columns = self.t_times(np.eye(self.shape[0])) * (
-                1 if scales is None else to_host(scales)[:, None]
-            )
+            columns = self.t_times(np.eye(self.shape[0])) * (1 if scales is None else to_host(scales)[:, None])
             gram = columns.T @ columns
         return np.asarray(gram, dtype=np.float64)
 
     def to_numpy(self) -> np.ndarray:
         """All the values as a dense array, with masked gaps as zeros. Do not write to it."""
-        memory.require_memory(
-            16 * self.shape[0] * self.shape[1], "A dense copy of the matrix", "Take a subset."
-        )
+        memory.require_memory(16 * self.shape[0] * self.shape[1], "A dense copy of the matrix", "Take a subset.")
         (values,) = self.compute(Request(_values, ((self.axis, None),), (self.axis,)))
         return np.asarray(values if self.axis == ROWS else values.T)
 
@@ -145,9 +141,7 @@ class Matrix:
         if namespace(self.template) is np and size > _SMALL_BYTES and size > memory.budget() / 3:
             return self
         if self.density is not None:
-            return replace(
-                self, store=replace(self.store.kept(), threaded=True), place="memory", is_kept=True
-            )
+            return replace(self, store=replace(self.store.kept(), threaded=True), place="memory", is_kept=True)
         # Dense strips become one array, whose products BLAS threads by itself.
         whole = DenseBlock(*(zeros(self.shape, self.template) for _ in range(1 + self.has_gaps)))
         for _ in self.store.run(partial(_write, whole, self.axis), [(strip,) for strip in self.strips]):
@@ -205,13 +199,9 @@ def sliced(
     return LocalStore(loaders, threaded=on_host and cells > 2**22), strips
 
 
-def _answer(
-    plan: list[tuple[Callable[..., tuple[Array, ...]], int]], block: Block, *operands: Any
-) -> list[Array]:
+def _answer(plan: list[tuple[Callable[..., tuple[Array, ...]], int]], block: Block, *operands: Any) -> list[Array]:
     remaining = iter(operands)
-    return [
-        result for kernel, count in plan for result in kernel(block, *(next(remaining) for _ in range(count)))
-    ]
+    return [result for kernel, count in plan for result in kernel(block, *(next(remaining) for _ in range(count)))]
 
 
 def _call(method: str, block: Block, *arguments: Any) -> Block:

@@ -1,0 +1,179 @@
+"""Whether factors come back when the samples are split into two disjoint halves."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from loadstone import progress
+from loadstone.checks.fitted import training_data
+from loadstone.errors import InputError
+from loadstone.estimators.base import FactorEstimator
+from loadstone.estimators.inputs import require_count, seed_of
+from loadstone.fitting.n_factors import largest_possible
+from loadstone.matrix import Matrix
+from loadstone.matrix.products import ROWS
+from loadstone.matrix.standardization import Standardized, standardize_part
+from loadstone.matrix.subsets import Subset, subset_of
+from loadstone.matrix.threads import in_threads
+from loadstone.model.alignment import congruence, match_columns, principal_angles
+
+_ALWAYS_INCLUDED = 50  # each factor's top features, when features are subsampled
+_NOISE_UNITS = 3.0  # a dense fit counts as selecting a loading this many null standard errors from zero
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Stability:
+    """What the halves agree on. Rows of the (p, q) arrays are NaN for features that a subsample left out."""
+
+    replication: np.ndarray  # (q,) median congruence between the two halves' versions of each factor
+    subspace_replication: float  # median root mean square cosine of the angles between their subspaces
+    standard_errors: np.ndarray  # (p, q) of the unshrunk loadings, on the analysed scale
+    selection_frequency: np.ndarray  # (p, q) share of halves in which the loading is selected
+    score_shrinkage: np.ndarray  # (q,) spread of one half's scores on the other half, over that on itself
+    n_splits: int
+    note: str | None  # says so if a subsample was used
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class _Half:
+    """One half's fit, with a row for every feature and its factors matched to the full fit's."""
+
+    study: Standardized
+    coefficients: np.ndarray
+    selected: np.ndarray
+    score_map: np.ndarray  # on the half's standardised scale
+    matched: np.ndarray  # (q,) false where the half has too few samples for so many factors
+
+
+def fewest_samples(n_effects: int = 0) -> int:
+    """Return the samples that it takes to fit one factor in each half, beside `n_effects` coefficients."""
+    return 2 * (n_effects + 3)
+
+
+def stability(
+    fit: FactorEstimator, X: Any, n_splits: int = 25, *, covariates: Any = None, random_state: Any = 0
+) -> Stability:
+    """Fit both halves of `n_splits` random splits afresh, and compare them.
+
+    Halves share no sample, so noise cannot replicate. Each is centred, scaled, cleared of the covariates and
+    rotated by itself. A sparse fit selects its non-zero loadings, and a dense fit those beyond 3 null standard
+    errors. Beyond 20 million stored values, a subsample stands in for the data.
+
+    Parameters
+    ----------
+    fit : either estimator, fitted.
+    X, covariates : the data that it was fitted to.
+    """
+    n_splits, seed = require_count("n_splits", n_splits, 1), seed_of(random_state)
+    data, weights = training_data(fit, X)
+    design, (p, q) = fit.scorer_.design(data, covariates), fit.loadings_.shape
+    if q == 0:
+        nothing = np.empty((p, 0))
+        return Stability(
+            replication=np.empty(0),
+            subspace_replication=0.0,
+            standard_errors=nothing,
+            selection_frequency=nothing,
+            score_shrinkage=np.empty(0),
+            n_splits=0,
+            note=None,
+        )
+    if len(design) < (needed := fewest_samples(design.shape[1] - 1)):
+        raise InputError(f"Fitting two halves takes at least {needed} samples, and there are {len(design)}.")
+
+    subset, is_random = _subset(fit, data.raw, seed)
+    # One float32 copy on the analysed scale serves all the halves.
+    base = subset.take(data.raw).adjusted(
+        right=fit.mean_[subset.columns, None], columns=1 / fit.scale_[subset.columns], dtype="float32"
+    )
+    reference = fit.unshrunk_loadings_[subset.columns]
+    halves = partial(
+        _fit_half, fit, base.kept(), design[subset.rows], None if weights is None else weights[subset.rows]
+    )
+    jobs = (
+        partial(_split, halves, reference, is_random, rng.permutation(len(subset.rows)))
+        for rng in np.random.default_rng(seed).spawn(n_splits)
+    )
+    agreement, subspace, shrinkage = [], [], []
+    squares, selections, counts = np.zeros(reference.shape), np.zeros(reference.shape), np.zeros(q)
+    with progress.task("Fitting halves", n_splits) as advance, progress.reported_to(None):
+        for a, b, congruences, cosine, ratios in in_threads(jobs):
+            both = a.matched & b.matched
+            squares += np.square(a.coefficients - b.coefficients) * both
+            selections += a.selected
+            selections += b.selected
+            counts += both
+            agreement.append(congruences)
+            subspace.append(cosine)
+            shrinkage.append(ratios)
+            advance()
+
+    errors, frequency = np.full((2, p, q), np.nan)
+    # Each half has twice the variance of the whole, and so their difference has four times.
+    variances = squares / np.where(counts, 4 * counts, np.nan) * len(subset.rows) / len(design)
+    errors[subset.columns], frequency[subset.columns] = np.sqrt(variances), selections / (2 * n_splits)
+    return Stability(
+        replication=np.median(agreement, axis=0),
+        subspace_replication=float(np.median(subspace)),
+        standard_errors=errors,
+        selection_frequency=frequency,
+        score_shrinkage=np.median(shrinkage, axis=0),
+        n_splits=n_splits,
+        note=subset.note("The stability check", "at random beside each factor's top ones"),
+    )
+
+
+def _subset(fit: FactorEstimator, raw: Matrix, seed: int) -> tuple[Subset, np.ndarray | slice]:
+    """Return the subsample, and which of its features were not picked for their loadings."""
+    subset = subset_of(raw.shape, seed, density=raw.density)
+    if len(subset.columns) == raw.shape[1]:
+        return subset, slice(None)
+    top = np.argpartition(-np.abs(fit.loadings_), _ALWAYS_INCLUDED, axis=0)[:_ALWAYS_INCLUDED]
+    columns = np.union1d(subset.columns, top)
+    return Subset(rows=subset.rows, columns=columns, of=subset.of), np.isin(columns, subset.columns)
+
+
+def _split(
+    fit_half: Any, reference: np.ndarray, is_random: np.ndarray | slice, order: np.ndarray
+) -> tuple[_Half, _Half, np.ndarray, float, np.ndarray]:
+    """Return both halves, their factors' congruences, their subspaces' cosine, and the scores' shrinkage."""
+    a, b = (fit_half(np.sort(rows), reference) for rows in np.array_split(order, 2))
+    first, second = a.coefficients[is_random], b.coefficients[is_random]
+    cosines = np.cos(principal_angles(first, second))
+    own, other = (
+        np.sqrt(np.square(half.study.Z.times(a.score_map[half.study.scaling.active])).sum(axis=0) / half.study.dof)
+        for half in (a, b)
+    )
+    subspace = float(np.sqrt(np.square(cosines).sum() / max(reference.any(axis=0).sum(), 1)))
+    return a, b, congruence(first, second).diagonal(), subspace, other / np.where(own > 0, own, np.inf)
+
+
+def _fit_half(
+    fit: FactorEstimator,
+    base: Matrix,
+    design: np.ndarray,
+    weights: np.ndarray | None,
+    rows: np.ndarray,
+    reference: np.ndarray,
+) -> _Half:
+    study = standardize_part(base.take(rows, ROWS), design[rows], None if weights is None else weights[rows]).kept()
+    scaling = study.scaling
+    solution = fit.resample(study, min(fit.n_factors_, largest_possible(study.dof, study.Z.shape[1])))
+    units = fit._units(scaling)[:, None]
+    order, signs = match_columns(congruence(scaling.spread(solution.unshrunk), reference))
+    matching = np.zeros((solution.unshrunk.shape[1], len(order)))
+    matching[order[order >= 0], order >= 0] = signs[order >= 0]
+    coefficients = solution.unshrunk @ matching
+    if getattr(fit, "is_sparse", False):
+        selected = solution.loadings @ matching != 0
+    else:
+        selected = np.abs(coefficients) > units * (_NOISE_UNITS / np.sqrt(study.dof + _NOISE_UNITS**2))
+    return _Half(
+        study=study,
+        coefficients=scaling.spread(coefficients),
+        selected=scaling.spread(selected),
+        score_map=scaling.spread(solution.score_map @ matching * units),
+        matched=order >= 0,
+    )
