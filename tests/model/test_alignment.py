@@ -17,9 +17,7 @@ def test_order_and_signs_are_recovered():
     assert_array_equal(shuffled[:, result.order] * result.signs, A)
     assert_array_equal(result.loadings, A)
     assert_allclose(result.congruence, 1)
-    assert_allclose(
-        [*result.principal_angles, result.loading_change, result.covariance_change], 0, atol=1e-12
-    )
+    assert_allclose([*result.principal_angles, result.loading_change, result.covariance_change], 0, atol=1e-12)
 
 
 def test_matching_is_optimal_where_greedy_is_not():
@@ -31,9 +29,7 @@ def test_a_rotation_changes_the_loadings_and_nothing_fitted():
     turn = np.linalg.qr(B[:4]).Q
     result = align(A @ turn, A, scores=SCORES @ turn, reference_scores=SCORES)
     assert result.loading_change > 0.3
-    assert_allclose(
-        [result.procrustes_change, result.covariance_change, result.profile_change], 0, atol=1e-12
-    )
+    assert_allclose([result.procrustes_change, result.covariance_change, result.profile_change], 0, atol=1e-12)
     assert_allclose(result.procrustes_loadings, A, atol=1e-12)
 
 

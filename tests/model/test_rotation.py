@@ -56,9 +56,7 @@ def test_a_small_problem_escapes_a_local_optimum():
 
 
 @every_method
-@pytest.mark.parametrize(
-    "phi", [[[2, 0.5, 0], [0.5, 1, 0.3], [0, 0.3, 1]], [[1, 1, 0], [1, 1, 0], [0, 0, 1]]]
-)
+@pytest.mark.parametrize("phi", [[[2, 0.5, 0], [0.5, 1, 0.3], [0, 0.3, 1]], [[1, 1, 0], [1, 1, 0], [0, 0, 1]]])
 def test_rotation_keeps_the_covariance_from_any_phi(method, phi):
     model = FactorModel(HARMAN[:, :3], np.ones(24), phi, np.arange(24))
     result = model.rotate(method)
@@ -128,6 +126,13 @@ def test_zero_rows_and_columns_stay_zero(method, kaiser):
 @pytest.mark.parametrize("loadings", [HARMAN[:, :0], HARMAN[:, :1], 0 * HARMAN], ids=["0", "1", "empty"])
 def test_nothing_to_rotate(method, loadings):
     assert_array_equal(FactorModel(-loadings, np.ones(24)).rotate(method).loadings, loadings)
+
+
+@pytest.mark.parametrize("method", ["varimax", "quartimax"])
+def test_rows_of_very_different_scales_converge(method):
+    rng = np.random.default_rng(3)
+    for _ in range(20):
+        assert find_rotation(HARMAN[:9] * 10 ** rng.uniform(0, 9, (9, 1)), method).converged
 
 
 def test_factors_that_merge_are_refused():

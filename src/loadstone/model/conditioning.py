@@ -45,9 +45,7 @@ class Conditioner:
     used : (p,) False for features to ignore. Constant features are ignored in any case.
     """
 
-    def __init__(
-        self, loadings: np.ndarray, root: np.ndarray, unique_variances: np.ndarray, used: np.ndarray
-    ) -> None:
+    def __init__(self, loadings: np.ndarray, root: np.ndarray, unique_variances: np.ndarray, used: np.ndarray) -> None:
         psi = unique_variances
         first = common = row_squares(loadings)
         self._spread = np.sqrt(common + psi)
@@ -144,9 +142,7 @@ class Conditioner:
         deviations[gaps] = 0
         observed = (~gaps).astype(np.float64)
         p, q = self._whitened.shape
-        packed = sum(
-            observed[:, block] @ pair_products(self._whitened[block]) for block in blocks(p, q * q // 2)
-        )
+        packed = sum(observed[:, block] @ pair_products(self._whitened[block]) for block in blocks(p, q * q // 2))
         information = np.take(packed, pair_index(q), axis=1)
         return factor_posterior(deviations @ self._whitened, information), observed
 
@@ -183,7 +179,5 @@ def conditioned_blocks(
             deviations -= mean
             if (infinite := np.isinf(deviations)).any():
                 i, j = np.argwhere(infinite)[0]
-                raise InputError(
-                    f"X is infinite at sample {rows[i]}, feature {j}. Mark a missing value with NaN."
-                )
+                raise InputError(f"X is infinite at sample {rows[i]}, feature {j}. Mark a missing value with NaN.")
             yield rows, conditioner, deviations

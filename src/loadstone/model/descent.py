@@ -16,6 +16,8 @@ _MEMORY = 30
 _LONGEST_STEP = 0.3
 # What a shorter step changes is lost in the rounding of the criterion's value.
 _UNRESOLVED_STEP, _VALUE_ROUNDING = 1e-7, 1e-13
+# A step that had to be cut to this share came from a history that no longer fits, which is dropped.
+_MISLED = 0.01
 # Adding a to k while taking k from a is a plain turn, which costs far less than either half. Allowing for
 # that with this correlation between E[a, k] and E[k, a] cuts an oblique rotation's steps by about three.
 _COUPLING = 0.9
@@ -130,7 +132,10 @@ def descend(criterion: Criterion, start: np.ndarray, *, oblique: bool, tol: floa
         while trial.value > ceiling and np.abs(step).max() > _UNRESOLVED_STEP:
             step /= 3
             trial = _evaluate(criterion, _moved(point, step), oblique)
-        history.add(step, trial.gradient - point.gradient)
+        if np.abs(step).max() < _MISLED * length:
+            history = _History(start.size)
+        else:
+            history.add(step, trial.gradient - point.gradient)
         point = trial
     return Rotation(
         transform=point.transform,

@@ -192,7 +192,7 @@ class FactorModel:
         counts equally in the criterion. The criterion sees the loadings on this model's scale.
         """
         loadings = self.orthogonal_loadings
-        rotation = find_rotation(loadings, method, kaiser=kaiser, tol=1e-6)
+        rotation = find_rotation(loadings, method, kaiser=kaiser, tol=1e-5)
         if not rotation.converged:
             warnings.warn(
                 f"The {method} rotation had not converged after {rotation.n_iter:,} steps. "
@@ -212,9 +212,7 @@ class FactorModel:
     def standardized(self) -> "FactorModel":
         """Return the model of (x − μ) / √diag(Σ), whose covariance is this one's correlation."""
         spread = nonzero_roots(self.total_variances)
-        return FactorModel(
-            self.loadings / spread[:, None], self.unique_variances / spread**2, self.factor_covariance
-        )
+        return FactorModel(self.loadings / spread[:, None], self.unique_variances / spread**2, self.factor_covariance)
 
     def _bartlett_scores(self, X: np.ndarray) -> np.ndarray:
         # Under any prior, the estimate is the posterior mean with its shrinkage undone. This prior gives

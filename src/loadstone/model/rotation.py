@@ -85,9 +85,7 @@ def _best_descent(criterion: Criterion, axes: np.ndarray, *, oblique: bool, tol:
     turns[0] = np.eye(q) + 0.02 / np.sqrt(q) * turns[0]
     # The eigensolver's signs are arbitrary, and must not decide which way a turn goes.
     signs = np.where(np.vecdot(axes * axes, axes) < 0, -1.0, 1.0)
-    found = [
-        descend(criterion, signs[:, None] * turn, oblique=oblique, tol=tol) for turn in np.linalg.qr(turns).Q
-    ]
+    found = [descend(criterion, signs[:, None] * turn, oblique=oblique, tol=tol) for turn in np.linalg.qr(turns).Q]
     return min(found, key=lambda rotation: criterion(rotation.transform)[0]) if count > 1 else found[0]
 
 

@@ -42,9 +42,7 @@ def column_matrix(values: ArrayLike, name: str) -> np.ndarray:
     """Return a finite copy with one column for each factor. A vector is a single factor."""
     matrix = finite_copy(values, name)
     if matrix.ndim not in (1, 2) or not len(matrix):
-        raise InputError(
-            f"{name} must have at least one row, and a column for each factor, not shape {matrix.shape}."
-        )
+        raise InputError(f"{name} must have at least one row, and a column for each factor, not shape {matrix.shape}.")
     return matrix[:, None] if matrix.ndim == 1 else matrix
 
 
@@ -87,8 +85,7 @@ def covariance_with_root(values: ArrayLike, q: int) -> tuple[np.ndarray, np.ndar
     if asymmetry.max() > _COVARIANCE_SLACK:
         j, k = divmod(int(asymmetry.argmax()), q)
         raise InputError(
-            f"factor_covariance must be symmetric, but [{j}, {k}] is {phi[j, k]:.6g} "
-            f"and [{k}, {j}] is {phi[k, j]:.6g}."
+            f"factor_covariance must be symmetric, but [{j}, {k}] is {phi[j, k]:.6g} and [{k}, {j}] is {phi[k, j]:.6g}."
         )
     eigenvalues, axes = np.linalg.eigh((correlation + correlation.T) / 2)
     if eigenvalues[0] < -_COVARIANCE_SLACK:
