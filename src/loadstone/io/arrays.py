@@ -39,7 +39,7 @@ def array_profiles(
 
 def _as_matrix(values: Any) -> Any:
     if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "fiub":
-        values = values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
+        values = np.where(np.ma.getmaskarray(values), np.nan, values.data)
     if isinstance(values, np.matrix) or not hasattr(values, "shape"):
         try:
             values = np.asarray(values, dtype=float)
@@ -54,9 +54,7 @@ def _as_matrix(values: Any) -> Any:
 
 def _require_matrix(values: Any) -> None:
     shape = tuple(values.shape)
-    if len(shape) != 2 or not all(
-        size > 0 for size in shape
-    ):  # Dask gives NaN for a size that it does not know
+    if len(shape) != 2 or not all(size > 0 for size in shape):  # Dask gives NaN for a size that it does not know
         raise InputError(f"The array has shape {shape}. Give a matrix of samples by features, of known size.")
     if getattr(values.dtype, "kind", "f") not in "fiub":
         raise InputError(f"The array holds {values.dtype}, not real numbers. Convert it to float first.")
@@ -117,9 +115,7 @@ def anndata_profiles(adata: Any, samples_in: str | None, layer: str | None) -> P
 def require_no_layer(layer: str | None, name: str) -> None:
     """Refuse a choice of layer where there is only one matrix."""
     if layer is not None:
-        raise InputError(
-            f"There is no layer {layer!r} in {name}, which holds one matrix. Leave out the layer."
-        )
+        raise InputError(f"There is no layer {layer!r} in {name}, which holds one matrix. Leave out the layer.")
 
 
 def _stored_anndata(root: Any, path: Path, samples_in: str | None, layer: str | None) -> Profiles:

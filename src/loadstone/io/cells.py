@@ -9,6 +9,7 @@ from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import Self
+from unicodedata import normalize
 
 from loadstone.errors import InputError, examples
 from loadstone.io.files import explained, text_lines
@@ -22,7 +23,7 @@ WORKBOOKS = (".xlsx", ".xlsm")
 class Grid:
     """The rows of a file that are not blank."""
 
-    name: str  # the file, for messages
+    name: str  # for messages; without the folder, since notes end up in reports that are passed on
     rows: list[str]
     lines: list[int]  # where each row starts in the file, from 1
     separator: str = ","
@@ -77,7 +78,7 @@ def _delimited(path: Path) -> Grid:
         separator, lines[0] = hint[1], ""
     else:
         separator = _separator(lines)
-    return _grid(str(path), _split(lines, separator, path), separator)
+    return _grid(path.name, _split(lines, separator, path), separator)
 
 
 def _separator(lines: list[str]) -> str:
@@ -131,18 +132,14 @@ def _worksheets(path: Path, chosen: str | None) -> list[Grid]:
 
     grids = []
     with explained(path, "an Excel workbook"), path.open("rb") as file, warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", module="openpyxl"
-        )  # about styles and extensions that we do not read
+        warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions that we do not read
         book = load_workbook(file, read_only=True, data_only=True)
         if chosen is not None and chosen not in book.sheetnames:
-            raise InputError(
-                f"{path} has no worksheet {chosen!r}. Choose from {examples(book.sheetnames, 20)}."
-            )
+            raise InputError(f"{path} has no worksheet {chosen!r}. Choose from {examples(book.sheetnames, 20)}.")
         for sheet in book.worksheets if chosen is None else [book[chosen]]:
             sheet.reset_dimensions()  # some programs declare a wrong size
-            rows = [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
+            rows = [["" if cell is None else normalize("NFC", str(cell)) for cell in row] for row in sheet.values]
             width = max(map(len, rows), default=0)
             padded = (JOINT.join(row + [""] * (width - len(row))) for row in rows)
-            grids.append(_grid(f"worksheet {sheet.title!r} of {path}", enumerate(padded, 1)))
+            grids.append(_grid(f"worksheet {sheet.title!r} of {path.name}", enumerate(padded, 1)))
     return sorted(grids, key=lambda grid: -sum(row.count(JOINT) for row in grid.rows))

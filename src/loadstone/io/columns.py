@@ -1,6 +1,7 @@
 """One face for the columns of a text table and of a DataFrame."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ class TextColumns:
     def plainly_numeric(self) -> np.ndarray:
         """Return a mask of the columns that a first look shows to be numbers."""
         number, text = sampled_kinds(self.body)
-        return (number.any(axis=0) & ~text.any(axis=0))[: len(self.names)]
+        return np.logical_and(number.any(axis=0), ~text.any(axis=0))[: len(self.names)]
 
     def text(self, columns: Sequence[int]) -> list[list[str]]:
         """Return whole columns as text."""
@@ -52,22 +53,14 @@ class FrameColumns:
         if not len(frame):
             raise InputError(f"There are no rows in {name}.")
         index = frame.index
-        counts = (
-            index.name is None
-            and isinstance(index, pd.RangeIndex)
-            and index.equals(pd.RangeIndex(len(frame)))
-        )
+        counts = index.name is None and isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(frame)))
         self.levels = [] if counts else [index.get_level_values(k) for k in range(index.nlevels)]
         self.frame = frame
         headings = [*(level.name or "" for level in self.levels), *frame.columns.to_flat_index()]
         self.names = ["_".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in headings]
 
     def _column(self, column: int) -> pd.Series | pd.Index:
-        return (
-            self.levels[column]
-            if column < len(self.levels)
-            else self.frame.iloc[:, column - len(self.levels)]
-        )
+        return self.levels[column] if column < len(self.levels) else self.frame.iloc[:, column - len(self.levels)]
 
     def is_label(self, column: int) -> bool:
         """Whether a column is categorical or a level of the index."""
@@ -85,12 +78,14 @@ class FrameColumns:
         """Return a column in its own type: text stays text, and categories stay categories."""
         return self._column(column).array
 
-    def numbers(self, rows: np.ndarray, columns: Sequence[int]) -> np.ndarray:
-        """Return the (rows, columns) values, in float32 if that is how all are stored."""
+    def numbers(self, rows: np.ndarray, columns: Sequence[int]) -> Any:
+        """Return the (rows, columns) values, sparse or in float32 if that is how all are stored."""
         chosen = np.array(columns) - len(self.levels)
         frame = self.frame if len(chosen) == self.frame.shape[1] else self.frame.iloc[:, chosen]
         frame = frame if len(rows) == len(frame) else frame.iloc[rows]
         dtypes = set(frame.dtypes)
+        if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
+            return frame.sparse.to_coo().tocsr()
         if all(dtype.kind in "fiub" for dtype in dtypes):
             return frame.to_numpy(np.float32 if dtypes == {np.dtype("f4")} else np.float64, na_value=np.nan)
         cells = [JOINT.join(map(_spelled, row)) for row in frame.itertuples(index=False, name=None)]

@@ -31,9 +31,7 @@ def explained(path: Path, kind: str, faults: type[Exception] | tuple[()] = Excep
     except FileNotFoundError as error:
         raise InputError(f"{error.filename or path} does not exist. Check the path.") from None
     except (PermissionError, IsADirectoryError, NotADirectoryError) as error:
-        raise InputError(
-            f"{path} cannot be opened: {error.strerror}. Check the path and its rights."
-        ) from None
+        raise InputError(f"{path} cannot be opened: {error.strerror}. Check the path and its rights.") from None
     except (EOFError, zlib.error, OSError) as error:
         raise _damaged(path, kind, error) from error
     except faults as error:
@@ -41,9 +39,7 @@ def explained(path: Path, kind: str, faults: type[Exception] | tuple[()] = Excep
 
 
 def _damaged(path: Path, kind: str, error: Exception) -> InputError:
-    return InputError(
-        f"{path} is cut off, damaged or not {kind} ({str(error)[:200]}). Export or download it again."
-    )
+    return InputError(f"{path} is cut off, damaged or not {kind} ({str(error)[:200]}). Export or download it again.")
 
 
 def text_lines(path: Path) -> list[str]:

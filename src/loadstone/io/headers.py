@@ -41,28 +41,25 @@ class Headed:
 
 def matrix_table(grid: Grid) -> Headed:
     """Find the header and body of a table of measurements."""
-    if re.fullmatch(r"#1\.[23]", grid.cells(0)[0]):
-        return _gct(grid)
-    if grid.cells(0)[0].lower().startswith(("!series_", "!sample_")):
-        return _geo(grid)
+    for i, row in enumerate(grid.rows[:_TOP_ROWS]):
+        for opening, reader in (r"\s*#1\.[23]\s*$", _gct), ("!series_|!sample_", _geo):
+            if re.match(opening, row, re.IGNORECASE):
+                return reader(grid.take(range(i, len(grid))))
     wide = _wide_rows(grid)
     number, text = sampled_kinds(grid.take(range((wide[0] + len(grid)) // 2, len(grid))))
     numeric = np.flatnonzero(number.sum(axis=0) > text.sum(axis=0))
-    candidates = []
+    candidates: list[int] = []
     for i in wide:
         cells = grid.cells(i)
         number, text = classify([cells[j] for j in numeric if j < len(cells)])
         is_data = number.sum() > text.sum() or not numeric.size
-        if not is_data or _is_corner(cells[0]) or (not candidates and _heads_columns(grid, i, text.any())):
+        if not is_data or _is_corner(cells[0]) or (not candidates and _heads_columns(grid, i, bool(text.any()))):
             candidates.append(i)
         if is_data:
             break
     if not candidates:
         return _headerless(grid, wide[0])
-    # Other rows of text near the header group the columns, so they repeat themselves more than it does.
-    header = max(
-        candidates, key=lambda i: (len(set(grid.cells(i)[1:]) - {""}), not grid.rows[i].startswith("#"))
-    )
+    header = max(candidates, key=lambda i: _merit_as_header(grid.cells(i)))
     extra = [i for i in candidates if i != header and _is_trait_row(grid, i, numeric)]
     return _headed(grid, header, trait_rows=extra)
 
@@ -75,9 +72,7 @@ def sheet_table(grid: Grid) -> Headed:
     near = [*plain[:2], *(i for i in wide if i < plain[0])]
     cornered = (i for i in near if _is_corner(first := grid.cells(i)[0]) and firsts[first] < 2)
     header = next(cornered, plain[0])
-    return _headed(
-        grid.take(i for i in range(len(grid)) if i <= header or not grid.rows[i].startswith("#q2:")), header
-    )
+    return _headed(grid.take(i for i in range(len(grid)) if i <= header or not grid.rows[i].startswith("#q2:")), header)
 
 
 def sampled_kinds(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
@@ -93,6 +88,11 @@ def _is_corner(cell: str) -> bool:
     return bool(ID_NAME.fullmatch(cell.lstrip("# ")))
 
 
+def _merit_as_header(cells: list[str]) -> tuple[int, bool, bool]:
+    # Other rows of text near the header group the columns, so they repeat themselves more than it does.
+    return len(set(cells[1:]) - {""}), not cells[0].startswith("#"), _is_corner(cells[0])
+
+
 def _wide_rows(grid: Grid) -> list[int]:
     """Return the first rows that fill the table's width, as titles and comments do not."""
 
@@ -103,6 +103,12 @@ def _wide_rows(grid: Grid) -> list[int]:
     usual = np.median([filled(row) for row in spread(grid.rows[len(grid) // 2 :], 10)])
     top = grid.rows[:_TOP_ROWS]
     wide = [i for i, row in enumerate(top) if 2 * filled(row) > usual]
+    # R's header lacks the first cell, which matters when there are only two or three.
+    above = wide[0] - 1 if wide else -1
+    if above >= 0 and grid.lines[above] + 1 == grid.lines[above + 1] and not top[above].startswith(_COMMENT):
+        named = JOINT + top[above]
+        if named.count(JOINT) == top[above + 1].count(JOINT) and 2 * filled(named) > usual:
+            wide.insert(0, above)
     if not wide:
         raise InputError(
             f"{grid.name} holds no table of two or more columns: it starts with {grid.cells(0)[0][:60]!r}. "
@@ -127,11 +133,7 @@ def _heads_columns(grid: Grid, row: int, has_text: bool) -> bool:
     if TOOL_SUMMARIES.fullmatch(grid.cells(-1)[0]):
         return False
     counting = len(cells) > 3 and all(float(a) < float(b) for a, b in pairwise(cells))
-    if (
-        counting
-        or any(re.match(r"0\d", cell) for cell in cells)
-        or re.search(r"\d[.,]\d", JOINT.join(below[1:]))
-    ):
+    if counting or any(re.match(r"0\d", cell) for cell in cells) or re.search(r"\d[.,]\d", JOINT.join(below[1:])):
         return True
     raise InputError(
         f"{grid.place(row)} ({examples([corner, *cells], 4)}) could be a header or a row of values. If it is "
@@ -156,9 +158,7 @@ def _headerless(grid: Grid, first: int) -> Headed:
 
 def _headed(grid: Grid, header: int, trait_rows: Sequence[int] = (), layout: Layout | None = None) -> Headed:
     """Line up the header, and any rows of traits, with the rows below."""
-    body, notes = _body(
-        grid, [i for i in range(header + 1, len(grid)) if i not in trait_rows], {header, *trait_rows}
-    )
+    body, notes = _body(grid, [i for i in range(header + 1, len(grid)) if i not in trait_rows], {header, *trait_rows})
     names = grid.cells(header)
     padded = len(names)
     while not names[-1] and len(names) > 1:
@@ -178,9 +178,7 @@ def _headed(grid: Grid, header: int, trait_rows: Sequence[int] = (), layout: Lay
 
 def _one_longer(body: Grid, header_width: int, reach: list[int]) -> bool:
     """Whether every row has one cell more than the header, in a last column that has gaps but is not padding."""
-    return header_width + 1 in reach and all(
-        row.count(JOINT) == header_width for row in spread(body.rows, 100)
-    )
+    return header_width + 1 in reach and all(row.count(JOINT) == header_width for row in spread(body.rows, 100))
 
 
 def _body(grid: Grid, rows: Sequence[int], used: set[int] | None = None) -> tuple[Grid, list[str]]:
@@ -226,11 +224,9 @@ def _gct(grid: Grid) -> Headed:
     """Read a GCT file, whose second line counts its rows, columns, row metadata and column metadata."""
     sizes = grid.rows[1].split() if len(grid) > 2 else []
     if len(sizes) not in (2, 4) or not all(re.fullmatch("[0-9]{1,9}", size) for size in sizes):
-        raise InputError(
-            f"{grid.name} starts as a GCT file, but its sizes or header do not follow. Save it again."
-        )
+        raise InputError(f"{grid.name} starts as a GCT file, but its sizes or header do not follow. Save it again.")
     p, n, described, traits = (*map(int, sizes), 1, 0)[:4]
-    layout = Layout("GCT", leading=1 + described, id_column=0)
+    layout = Layout("GCT", leading=1 + described, strict=True, id_column=0)
     table = _headed(grid, 2, range(3, min(3 + traits, len(grid))), layout)
     found = len(table.body), len(table.names) - layout.leading
     if found != (p, n):
@@ -253,9 +249,8 @@ def _geo(grid: Grid) -> Headed:
             f"{grid.name} describes samples but holds no values, as is usual for sequencing studies. "
             "Give the table of counts from the series' supplementary files."
         )
-    table = _headed(
-        grid.take(range(begin + 1, end)), 0, layout=Layout("GEO series matrix", leading=1, id_column=0)
-    )
+    layout = Layout("GEO series matrix", leading=1, strict=True, id_column=0)
+    table = _headed(grid.take(range(begin + 1, end)), 0, layout=layout)
     width = len(table.names)
     for i, key in enumerate(keys[:begin]):
         cells = grid.cells(i)[1:width]

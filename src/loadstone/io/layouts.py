@@ -15,19 +15,23 @@ class Layout:
     name: str
     header: str = "(?!)"  # matches from the start of the header, with a tab after every name
     leading: int = 0  # this many first columns describe the features
+    strict: bool = False  # every later column is a sample, whatever its name or content
     id_column: int | None = None
     annotations: str = "(?!)"  # names of further columns that describe the features
     sample_prefix: str = ""  # only the columns that start with this are samples
     summary_rows: str = "(?!)"  # ids of rows that are not features; they too identify the layout
     refusal: str = ""  # what the table is, if it is no matrix
 
+    def measures(self, name: str) -> bool:
+        """Whether a column of this name may be a sample."""
+        return name.startswith(self.sample_prefix) and not re.fullmatch(self.annotations, name, re.IGNORECASE)
+
 
 _NAME = r"[^\t]*\t"
 _OTHERS = rf"(?:{_NAME})*?"
 _CHROMOSOME = r"#? ?(?:chr|chrom|chromosome|chromosome_name|seqnames?)"
-_POSITION = (
-    rf"{_CHROMOSOME}|(?:chrom|tx|gene)?[ _.]?(?:start|end|stop)(?:_position)?|strand|width|pos|position"
-)
+_COORDINATE = r"(?:(?:chrom|tx|gene)?[ _.]?(?:start|end|stop)(?:_position)?|pos|position|mapinfo)"
+_POSITION = rf"{_CHROMOSOME}|{_COORDINATE}|strand|width"
 _BED = rf"{_CHROMOSOME}\t[^\t]*start\t[^\t]*end\t(?:[^\t]*(?:id|name)|gene|phenotype|feature|peak)\t"
 ONE_SAMPLE = "holds several measures of one sample. Join one such column from each sample into a table."
 
@@ -51,29 +55,20 @@ LAYOUTS = (
     Layout("BED", rf"{_BED}{_NAME}(?:strand|strd)\t", leading=6, id_column=3),
     Layout("BED", _BED, leading=4, id_column=3, annotations="score"),
     Layout("cBioPortal", r"(?:hugo_symbol|entrez_gene_id|composite\.element\.ref)\t"),
+    Layout("DIA-NN", rf"protein\.group\t(?:{_NAME}){{8}}precursor\.id\t", leading=10, id_column=9),
     Layout(
         "DIA-NN",
-        rf"protein\.group\t{_OTHERS}precursor\.id\t",
-        leading=10,
-        id_column=9,
-    ),
-    Layout(
-        "DIA-NN",
-        r"protein\.group\t|genes\tn\.sequences\t",
-        annotations=r"protein\.\w+|genes|first\.protein\.description|n\.(?:proteotypic\.)?sequences",
+        rf"{_OTHERS}(?:protein\.group|n\.sequences)\t",
+        annotations=r"(?:protein|precursor|first)\.[a-z.]+|genes|proteotypic|n\.(?:proteotypic\.)?sequences",
     ),
     Layout("MaxQuant", rf"protein ids\t{_OTHERS}lfq intensity ", sample_prefix="LFQ intensity "),
-    Layout(
-        "salmon or nf-core", r"(?:gene_id\tgene_name|tx\tgene_id|gene_id\ttranscript_id\(s\))\t", leading=2
-    ),
+    Layout("salmon or nf-core", r"(?:gene_id\tgene_name|tx\tgene_id|gene_id\ttranscript_id\(s\))\t", leading=2),
     Layout(
         "HTSeq",
         summary_rows=r"(?:__|X__)?(?:no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)",
     ),
     Layout("STAR", summary_rows=r"N_(?:unmapped|multimapping|noFeature|ambiguous)"),
-    Layout(
-        "genomic positions", rf"{_OTHERS}{_CHROMOSOME}\t{_OTHERS}(?:{_POSITION})\t", annotations=_POSITION
-    ),
+    Layout("genomic positions", rf"(?={_OTHERS}{_CHROMOSOME}\t){_OTHERS}{_COORDINATE}\t", annotations=_POSITION),
 )
 POSITION = _any_of(_POSITION)
 TOOL_SUMMARIES = _any_of(*(layout.summary_rows for layout in LAYOUTS))
@@ -90,21 +85,19 @@ SAMPLE_CORNER = _any_of(
     rf"(?:sample|cell(?:[ _.]?line)?|patient|subject|donor|individual|participant|barcode|specimen)s?{_ID}"
 )
 UNNAMED = _any_of(r"|#|x|v1|unnamed: 0|\.\.\.1|index|no\.?|row(?:[ _.]?names?)?")
-ID_NAME = _any_of(
-    FEATURE_CORNER.pattern, SAMPLE_CORNER.pattern, r"ids?|names?|identifier|accession|.*[ _.]id"
-)
+ID_NAME = _any_of(FEATURE_CORNER.pattern, SAMPLE_CORNER.pattern, r"ids?|names?|identifier|accession|.*[ _.]id")
 
 # Columns that may hold numbers and yet are not measurements, by what the rows are.
 ANNOTATIONS = {
     "feature": _any_of(
         FEATURE_CORNER.pattern,
-        TOTALS.pattern,
+        "sum|mean|average|median",
         rf"{_CHROMOSOME}|strand|id|name|description|cytoband|locus id|gweight|entrez.*|ncbi.*id",
-        r"(?:(?:gene|transcript|exon|effective)[ _.]?)?length|gc(?:[ _.]content)?|(?:.*[ _.])?detection[ _.]?p.*",
+        r"(?:(?:gene|transcript|exon|effective)[ _.]?)?length|gc[ _.]content|(?:.*[ _.])?detection[ _.]?p.*",
     ),
     "sample": _any_of(
         SAMPLE_CORNER.pattern,
-        TOTALS.pattern,
+        "sum|mean|average|median",
         r"id|age|sex|gender|batch|plate|group|class|label|condition|treatment|dose|replicate|time[ _.]?point",
     ),
 }

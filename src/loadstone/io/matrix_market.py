@@ -70,7 +70,5 @@ def _matrix(path: Path, shape: tuple[int, int]) -> sparse.coo_matrix:
                 f"{shape[0]:,} × {shape[1]:,}. Check that the three files are whole and belong together. If the "
                 "cells are its rows, add --samples-in rows."
             )
-        require_memory(
-            entries * _BYTES_PER_ENTRY, f"Reading {path}", "Save it as .h5ad, which is read in blocks."
-        )
+        require_memory(entries * _BYTES_PER_ENTRY, f"Reading {path}", "Save it as .h5ad, which is read in blocks.")
         return sparse.coo_matrix(mmread(path))

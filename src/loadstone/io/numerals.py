@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -42,9 +43,7 @@ def typed(cells: Sequence[str]) -> np.ndarray:
             values = np.array(numbers, dtype=float)[codes]
             whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
             return values.astype(np.int64) if whole else values
-    return np.array([np.nan if level.lower() in _MISSING_TEXT else level for level in levels], dtype=object)[
-        codes
-    ]
+    return np.array([np.nan if level.lower() in _MISSING_TEXT else level for level in levels], dtype=object)[codes]
 
 
 def to_numbers(grid: Grid, columns: Sequence[int], names: Sequence[str]) -> np.ndarray:
@@ -58,8 +57,8 @@ def to_numbers(grid: Grid, columns: Sequence[int], names: Sequence[str]) -> np.n
         row = row.split(JOINT, first)[-1]
         return row.rsplit(JOINT, row.count(JOINT) + 1 - count)[0]
 
-    rows = grid.rows
-    rows[:] = map(chosen, rows)  # in place, so that the text is not held once more
+    rows = list(map(chosen, grid.rows))
+    grid = replace(grid, rows=rows)
     mark = _decimal_mark(rows, point_is_decimal=grid.separator == ",")
     if mark is None:
         row, cell = next((i, c) for i in range(len(grid)) for c in grid.cells(i) if re.search(r"\d[.,]\d", c))

@@ -40,9 +40,7 @@ class NpyFile:
         rows, columns = _both(key)
         rows, row_bytes = range(n)[rows], p * self.stored.itemsize
         if rows.step == 1 and len(range(p)[columns]) == p:
-            flat = np.fromfile(
-                self.path, self.stored, len(rows) * p, offset=self.offset + rows.start * row_bytes
-            )
+            flat = np.fromfile(self.path, self.stored, len(rows) * p, offset=self.offset + rows.start * row_bytes)
             return flat.reshape(len(rows), p)[:, columns].astype(self.dtype, copy=False)
         slab = np.empty((len(rows), len(range(p)[columns])), self.dtype)
         # Mapped pages count against a memory cap, so each small window is unmapped before the next.
@@ -51,9 +49,7 @@ class NpyFile:
             for start in range(0, len(rows), step):
                 part = rows[start : start + step]
                 first, last = sorted((part[0], part[-1]))
-                window = np.memmap(
-                    file, self.stored, "r", self.offset + first * row_bytes, (last + 1 - first, p)
-                )
+                window = np.memmap(file, self.stored, "r", self.offset + first * row_bytes, (last + 1 - first, p))
                 slab[start : start + step] = window[:: rows.step, columns]
                 del window
         return slab

@@ -45,15 +45,11 @@ def _evidence(
     """Yield, strongest first, whether a clue puts the samples in rows, whether in columns, and the clue."""
     yield hints.samples_in == "rows", hints.samples_in == "columns", "as asked"
     yield False, layout is not None, f"as in every table of this layout ({layout})"
-    in_rows, in_columns = _favoured(
-        *(_share_listed(ids, hints.samples, whole=True) for ids in (rows, columns))
-    )
+    in_rows, in_columns = _favoured(*(_share_listed(ids, hints.samples, whole=True) for ids in (rows, columns)))
     yield in_rows, in_columns, "since the sample sheet lists their ids"
-    in_columns, in_rows = _favoured(
-        *(_share_listed(ids, hints.features, whole=False) for ids in (rows, columns))
-    )
+    in_columns, in_rows = _favoured(*(_share_listed(ids, hints.features, whole=False) for ids in (rows, columns)))
     yield in_rows, in_columns, "since the other ids are those of the known features"
-    genes_in_rows, genes_in_columns = _are_features(rows), _are_features(columns)
+    genes_in_rows, genes_in_columns = are_features(rows), are_features(columns)
     yield genes_in_columns, genes_in_rows, "since the other ids name genes, proteins or probes"
     yield _are_samples(rows), _are_samples(columns), "since their ids are accessions, barcodes or file names"
     corner = corner.lstrip("# ")
@@ -77,7 +73,8 @@ def _favoured(a: float, b: float) -> tuple[bool, bool]:
     return a >= _KNOWN_SHARE and a > 2 * b, b >= _KNOWN_SHARE and b > 2 * a
 
 
-def _are_features(ids: Sequence[str]) -> bool:
+def are_features(ids: Sequence[str]) -> bool:
+    """Whether ids are recognisably those of genes, proteins or probes."""
     sample = spread(ids, 1000)
     symbols = sum(bool(GENE_SYMBOLS.fullmatch(name.partition("|")[0])) for name in sample)
     accessions = sum(bool(FEATURE_IDS.fullmatch(name)) for name in sample)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -21,7 +21,7 @@ from loadstone.io.sheets import Sheet, as_sheets, join
 from loadstone.io.tables import table_profiles
 from loadstone.memory import require_memory
 
-SheetSource = str | os.PathLike[str] | pd.DataFrame
+SheetSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _PARQUET = (".parquet", ".pq")
 _HDF5 = (".h5ad", ".h5", ".hdf5")
@@ -94,13 +94,9 @@ def read_gene_sets(path: str | os.PathLike[str]) -> dict[str, list[str]]:
             )
         genes = list(dict.fromkeys(filter(None, cells[2:])))
         if genes and set(sets.setdefault(cells[0], genes)) != set(genes):
-            raise InputError(
-                f"Line {number:,} of {path} gives other genes for the set {cells[0]!r}. Rename one."
-            )
+            raise InputError(f"Line {number:,} of {path} gives other genes for the set {cells[0]!r}. Rename one.")
     if not sets:
-        raise InputError(
-            f"{path} holds no gene sets. A GMT line holds a name, a description and then the genes."
-        )
+        raise InputError(f"{path} holds no gene sets. A GMT line holds a name, a description and then the genes.")
     return sets
 
 
@@ -132,7 +128,7 @@ def _from_file(path: Path, hints: Hints, layer: str | None) -> Profiles:
     grid, *others = read_grids(path, layer)
     notes = []
     if others:
-        left = examples([other.name.removesuffix(f" of {path}") for other in others])
+        left = examples([other.name.removesuffix(f" of {path.name}") for other in others])
         note = f"Took the largest, {grid.name}, and left {left}; --layer chooses another."
         notes.append(doubt(note) if 2 * len(others[0]) > len(grid) else note)
     table = matrix_table(grid)
@@ -148,10 +144,8 @@ def _parquet(path: Path) -> FrameColumns:
             stored = parquet.read_metadata(path)
             # The numbers are held by Arrow, by pandas and as one matrix.
             size = 3 * 8 * stored.num_rows * stored.num_columns
-            require_memory(
-                size, f"Reading {path}", "Save it as .h5ad, .zarr or .npy, which are read in blocks."
-            )
-        return FrameColumns(pd.read_parquet(path), str(path))
+            require_memory(size, f"Reading {path}", "Save it as .h5ad, .zarr or .npy, which are read in blocks.")
+        return FrameColumns(pd.read_parquet(path), path.name)
 
 
 def _sheets(source: SheetSource | None, noun: str) -> list[Sheet]:

@@ -9,12 +9,13 @@ import pandas as pd
 
 from loadstone.errors import InputError, counted, examples
 from loadstone.io.columns import Columns, FrameColumns
-from loadstone.io.layouts import ID_NAME, UNNAMED
-from loadstone.io.numerals import typed
+from loadstone.io.layouts import ID_NAME
+from loadstone.io.numerals import classify, typed
 from loadstone.io.profiles import doubt
 from loadstone.io.tables import annotation_frame
 
 _LEAST_OVERLAP = 0.2  # of the shorter list; below this, the few matches are likely to be chance
+_FEW_LEVELS = 5  # 1, 2, 3 and "unknown" are groups anyway
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +38,7 @@ def join(annotations: pd.DataFrame, sheets: Sequence[Sheet], noun: str) -> tuple
 
     def merit(choice: tuple[Sheet, int]) -> tuple[int, bool]:
         sheet, j = choice
-        return len(present.intersection(sheet.texts[j])), bool(
-            ID_NAME.fullmatch(sheet.table.names[j].lstrip("#"))
-        )
+        return len(present.intersection(sheet.texts[j])), bool(ID_NAME.fullmatch(sheet.table.names[j].lstrip("#")))
 
     choices = [(sheet, j) for sheet in sheets for j in range(len(sheet.texts))]
     if not choices:
@@ -52,31 +51,23 @@ def join(annotations: pd.DataFrame, sheets: Sequence[Sheet], noun: str) -> tuple
     if not matched or matched < _LEAST_OVERLAP * min(len(present), table.n_rows):
         raise _mismatch(sheet, key, matched, absent, noun)
     if table.names[key] in absent:
-        raise InputError(
-            f"{table.name} has no header: its first row is the {noun} {table.names[key]}. Add one."
-        )
+        raise InputError(f"{table.name} has no header: its first row is the {noun} {table.names[key]}. Add one.")
 
-    columns = [
-        j for j, cells in enumerate(sheet.texts) if j != key and not _is_padding(table.names[j], cells)
-    ]
+    columns = [j for j, cells in enumerate(sheet.texts) if j != key and not _is_padding(table.names[j], cells)]
     rows = np.flatnonzero(keys.isin(present))
     frame = _typed_rows(sheet, columns, rows).set_axis(keys[rows])
     by = repr(table.names[key]) if table.names[key] else key + 1
-    notes = [
-        f"Joined {table.name} by its column {by}, for {matched:,} of {counted(len(present), f'{noun} id')}."
-    ]
+    notes = [f"Joined {table.name} by its column {by}, for {matched:,} of {counted(len(present), f'{noun} id')}."]
+    if noun == "sample":
+        notes += _nearly_numeric(frame, [[sheet.texts[j][i] for i in rows] for j in columns])
     if not frame.index.is_unique:
         frame = _merge_repeats(frame, ids, table.name, notes)
     if len(absent):
-        lacking = (
-            f"The {noun} sheet lacks {counted(len(absent), noun)}, left unannotated: {examples(absent)}."
-        )
+        lacking = f"The {noun} sheet lacks {counted(len(absent), noun)}, left unannotated: {examples(absent)}."
         notes.append(doubt(lacking + _respelling(absent, extra)))
     if len(extra):
         unused = f"The {noun} sheet lists {counted(len(extra), 'id')} that the data lack: {examples(extra)}."
-        notes.append(
-            doubt(unused) if noun == "sample" else unused
-        )  # feature sheets often cover a whole genome
+        notes.append(doubt(unused) if noun == "sample" else unused)  # feature sheets often cover a whole genome
     if replaced := [name for name in frame if name in annotations]:
         notes.append(f"The {noun} sheet replaces the data's own {examples(replaced)}.")
     both = [annotations.drop(columns=replaced), frame.reindex(ids)]
@@ -85,10 +76,7 @@ def join(annotations: pd.DataFrame, sheets: Sequence[Sheet], noun: str) -> tuple
 
 def _is_padding(name: str, cells: list[str]) -> bool:
     """Whether a column has no name, and holds nothing or only row numbers."""
-    counting = all(cell.isdecimal() for cell in cells) and len(set(cells)) == len(cells)
-    return (not name and not any(cells)) or (
-        counting and name not in ("x", "no") and bool(UNNAMED.fullmatch(name))
-    )
+    return name in ("", "Unnamed: 0") and all(cell.isdecimal() for cell in filter(None, cells))
 
 
 def _typed_rows(sheet: Sheet, columns: list[int], rows: np.ndarray) -> pd.DataFrame:
@@ -98,6 +86,18 @@ def _typed_rows(sheet: Sheet, columns: list[int], rows: np.ndarray) -> pd.DataFr
         retyped = (typed([sheet.texts[j][i] for i in rows]) for j in columns)
         return pd.DataFrame(dict(zip(frame.columns, retyped, strict=True)), index=rows)
     return frame
+
+
+def _nearly_numeric(frame: pd.DataFrame, texts: list[list[str]]) -> list[str]:
+    """Warn of each column that a few cells keep from being numbers, since it would be tested as groups."""
+    notes = []
+    for name, cells in zip(frame.columns, texts, strict=True):
+        if frame[name].dtype.kind == "O" and frame[name].dtype != "category":
+            number, text = classify(cells)
+            odd = [cell for cell, wordy in zip(cells, text, strict=True) if wordy or re.search(r"\d\W\d{3}\b", cell)]
+            if odd and number.sum() > 4 * text.sum() and len(set(cells)) > _FEW_LEVELS:
+                notes.append(doubt(f"{name!r} is taken as text: it holds {examples(odd, 3)} among its numbers."))
+    return notes
 
 
 def _merge_repeats(frame: pd.DataFrame, ids: pd.Index, name: str, notes: list[str]) -> pd.DataFrame:

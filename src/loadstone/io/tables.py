@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
+from itertools import chain, takewhile
 
 import numpy as np
 import pandas as pd
@@ -20,7 +22,7 @@ from loadstone.io.layouts import (
     Layout,
 )
 from loadstone.io.numerals import classify, typed
-from loadstone.io.orientation import Hints, orient
+from loadstone.io.orientation import Hints, are_features, orient
 from loadstone.io.profiles import Profiles, doubt, labelled, numbered_ids, text_ids
 
 # A column with a larger share of numbers is a measurement with bad cells; a few are names such as 007.
@@ -33,71 +35,83 @@ def table_profiles(table: Columns, hints: Hints, convention: str | None = None) 
     names, notes = table.names, list(table.notes)
     texts, empty = _text_columns(table)
     kept = [j for j, name in enumerate(names) if name or j not in empty]
-    header = "".join(f"{names[j]}\t" for j in kept[:200])
-    layout = table.layout or next((x for x in LAYOUTS if re.match(x.header, header, re.IGNORECASE)), _PLAIN)
-    if layout.refusal:
-        raise InputError(f"{table.name} comes from {layout.name} and {layout.refusal}")
-
+    _require_values(table, table.n_rows, kept)
+    layout = table.layout or _layout(table, kept)
     if layout.id_column is not None and layout.id_column < len(kept):
         id_column: int | None = kept[layout.id_column]
     else:
-        id_column, kept = _id_column(table, kept, texts, notes)
-    ids = [] if id_column is None else table.text([id_column])[0]
-    summaries = [i for i, name in enumerate(ids) if _is_summary(name, last=i >= len(ids) - 3)]
-    if summaries:
-        notes.append(
-            f"Set aside {counted(len(summaries), 'summary row')}: {examples([ids[i] for i in summaries])}."
-        )
-        if layout is _PLAIN:
-            by_rows = (
-                x for x in LAYOUTS for i in summaries if re.fullmatch(x.summary_rows, ids[i], re.IGNORECASE)
-            )
-            layout = next(by_rows, _PLAIN)
-    rows = np.setdiff1d(np.arange(table.n_rows), summaries)
+        id_column = _id_column(table, kept, texts)
+        if id_column in kept[1:2] and UNNAMED.fullmatch(names[kept[0]]):
+            notes.append("Set aside the row numbers in the first column.")
+            kept = kept[1:]
+    ids = [""] * table.n_rows if id_column is None else table.text([id_column])[0]
+    rows, layout = _without_summaries(ids, layout, notes)
+    measured = kept[layout.leading :]
+    if not layout.strict:
+        measured = [j for j in measured if j != id_column and j not in texts and layout.measures(names[j])]
+    _require_values(table, len(rows), measured)
 
-    others = [j for j in kept if j != id_column]
-    described = re.compile(layout.annotations, re.IGNORECASE)
-    measured = [
-        j
-        for j in kept[layout.leading :]
-        if j != id_column
-        and j not in texts
-        and not described.fullmatch(names[j])
-        and names[j].startswith(layout.sample_prefix)
-    ]
-    _require_values(table, rows, measured)
+    row_ids, headings = list(filter(None, ids)), [names[j] for j in measured if names[j]]
     if convention and hints.samples_in is None and layout is _PLAIN:
         samples_in, reason = "rows", f"Samples are in rows, {convention}."
+        if are_features(row_ids) and not are_features(headings):
+            reason = doubt(f"{reason} But its rows are named like genes: if they are, pass samples_in='columns'.")
     else:
-        headings = [names[j] for j in measured if names[j]]
-        corner = "" if id_column is None else names[id_column]
-        samples_in, reason = orient(hints, ids, headings, corner, layout.name or None)
+        corner = names[id_column] if id_column is not None and row_ids else ""
+        samples_in, reason = orient(hints, row_ids, headings, corner, layout.name or None)
     row_noun, column_noun = ("sample", "feature") if samples_in == "rows" else ("feature", "sample")
-    measured = [j for j in measured if not ANNOTATIONS[row_noun].fullmatch(names[j])]
-    _require_values(table, rows, measured)
+    if not layout.strict:
+        del measured[_before_totals([names[j] for j in measured]) :]
+        measured = [j for j in measured if not ANNOTATIONS[row_noun].fullmatch(names[j])]
+        _require_values(table, len(rows), measured)
 
     values = table.numbers(rows, measured)
-    if ids and (padding := [not ids[i] and np.isnan(row).all() for i, row in zip(rows, values, strict=True)]):
-        if any(padding):
-            notes.append(f"Set aside {counted(sum(padding), 'row')} with neither an id nor a value.")
-            rows, values = rows[~np.array(padding)], values[~np.array(padding)]
-    by_row = _annotations(table, sorted(set(others).difference(measured)), measured, row_noun, notes).iloc[
-        rows
-    ]
-    by_row.index = _ids([ids[i] for i in rows] if ids else [""] * len(rows), row_noun, notes)
+    unnamed = [k for k, i in enumerate(rows) if not ids[i]] if row_ids and isinstance(values, np.ndarray) else []
+    if void := [k for k in unnamed if np.isnan(values[k]).all()]:
+        notes.append(f"Set aside {counted(len(void), 'row')} with neither an id nor a value.")
+        rows, values = np.delete(rows, void), np.delete(values, void, axis=0)
+    described = sorted(set(kept).difference(measured, [id_column]))
+    by_row = _annotations(table, described, measured, row_noun, notes).iloc[rows]
+    by_row.index = _ids([ids[i] for i in rows], row_noun, notes)
     by_column = pd.DataFrame(
         {trait: typed([cells[j] for j in measured]) for trait, cells in table.traits.items()},
         index=_ids([names[j].removeprefix(layout.sample_prefix) for j in measured], column_noun, notes),
     )
     if table.traits:
-        notes.append(f"Took {column_noun} annotations from above the values: {examples(table.traits, 10)}.")
+        notes.append(f"Took {column_noun} annotations from the rows above the values: {examples(table.traits, 10)}.")
     if samples_in == "rows":
         return labelled(values, by_row, by_column, [reason, *notes])
     return labelled(values.T, by_column, by_row, [reason, *notes])
 
 
-def _is_summary(name: str, last: bool) -> bool:
-    return bool(TOOL_SUMMARIES.fullmatch(name) or (last and TOTALS.fullmatch(name)))
+def _layout(table: Columns, columns: list[int]) -> Layout:
+    """Recognise a tool by the ends of its header."""
+    header = "".join(f"{table.names[j]}\t" for j in _edges(columns, 200))
+    layout = next((each for each in LAYOUTS if re.match(each.header, header, re.IGNORECASE)), _PLAIN)
+    if layout.refusal:
+        raise InputError(f"{table.name} comes from {layout.name} and {layout.refusal}")
+    return layout
+
+
+def _edges(columns: list[int], count: int) -> list[int]:
+    return columns[:count] + columns[count:][-count:]
+
+
+def _without_summaries(ids: list[str], layout: Layout, notes: list[str]) -> tuple[np.ndarray, Layout]:
+    """Return the rows that are not summaries of the others, and the layout, which those may give away."""
+    end = _before_totals(ids)
+    found = {i: name for i, name in enumerate(ids) if i >= end or TOOL_SUMMARIES.fullmatch(name)}
+    if found:
+        notes.append(f"Set aside {counted(len(found), 'summary row')}: {examples(found.values())}.")
+    tools = (
+        each for each in LAYOUTS for name in found.values() if re.fullmatch(each.summary_rows, name, re.IGNORECASE)
+    )
+    return np.delete(np.arange(len(ids)), list(found)), next(tools, _PLAIN) if layout is _PLAIN else layout
+
+
+def _before_totals(names: list[str]) -> int:
+    """Count the names before any closing totals. Elsewhere "Total" may well be a sample, as in total RNA."""
+    return len(names) - len(list(takewhile(TOTALS.fullmatch, reversed(names))))
 
 
 def _text_columns(table: Columns) -> tuple[set[int], set[int]]:
@@ -112,57 +126,62 @@ def _text_columns(table: Columns) -> tuple[set[int], set[int]]:
     return texts, set(columns[numbers + words == 0].tolist())
 
 
-def _id_column(
-    table: Columns, kept: list[int], texts: set[int], notes: list[str]
-) -> tuple[int | None, list[int]]:
-    """Return the column of ids, if any, and the columns that remain once row numbers are dropped."""
-    if not kept:
-        return None, kept
+def _id_column(table: Columns, kept: list[int], texts: set[int]) -> int | None:
+    """Return the column of ids, if there is one."""
     names, first = table.names, kept[0]
-    cells = table.text([first])[0]
-    whole = all(cell.isdecimal() for cell in cells)
-    if whole and UNNAMED.fullmatch(names[first]) and len(kept) > 1:
-        second = kept[1]
-        distinct = second in texts and len(set(table.text([second])[0])) > 0.9 * table.n_rows
-        if distinct or ID_NAME.fullmatch(names[second]):
-            notes.append("Set aside the row numbers in the first column.")
-            return second, kept[1:]
-    id_named = [j for j in (*kept[:20], *kept[-20:]) if ID_NAME.fullmatch(names[j].lstrip("# "))]
-    if first in id_named or (table.named and UNNAMED.fullmatch(names[first]) and (whole or not names[first])):
-        return first, kept
-    if isinstance(table, FrameColumns) and table.levels:
-        return first, kept
-    wordy = first in texts or classify(cells)[1].mean() > 0.5
-    if wordy and not POSITION.fullmatch(names[first]) and (len(set(cells)) > len(cells) / 2 or not id_named):
-        # In memory a repeated label is a trait. In a file the first column is the ids, and repeats are reported.
-        return (None if isinstance(table, FrameColumns) and len(set(cells)) < len(cells) else first), kept
-    if id_named:
-        return id_named[0], kept
-    if whole and len(set(cells)) == len(cells) > 1 and not isinstance(table, FrameColumns):
-        if not all(cell.isdecimal() for column in table.text(kept[1:3]) for cell in column):
-            return first, kept
-    return None, kept
+    edges = _edges(kept, 20)
+    in_memory, indexed = (True, bool(table.levels)) if isinstance(table, FrameColumns) else (False, False)
+
+    @cache
+    def cells(j: int) -> list[str]:
+        return table.text([j])[0]
+
+    def distinct(j: int) -> float:
+        return len(set(cells(j))) / table.n_rows
+
+    def whole(j: int) -> bool:  # nearly all, since a row of units or totals may be among them
+        return sum(cell.removesuffix(".0").isdecimal() for cell in cells(j)) > 0.9 * table.n_rows
+
+    def headed_as_ids(j: int) -> bool:
+        return bool(ID_NAME.fullmatch(names[j].lstrip("# "))) and (j in texts or whole(j))
+
+    nameless = table.named and not names[first]
+    if nameless or (UNNAMED.fullmatch(names[first]) and whole(first) and distinct(first) == 1):
+        # R and pandas write row numbers in front of the real ids.
+        real = (j for j in kept[1:2] if headed_as_ids(j) or (j in texts and distinct(j) > 0.9))
+        if whole(first) and (second := next(real, None)) is not None:
+            return second
+        if nameless or cells(first)[:3] in (["0", "1", "2"], ["1", "2", "3"]):
+            return first
+    if indexed or ID_NAME.fullmatch(names[first].lstrip("# ")):
+        return first
+    by_name = sorted(filter(headed_as_ids, edges), key=lambda j: j not in texts)
+    wordy = classify(cells(first))[1].mean() > 0.5 and not POSITION.fullmatch(names[first])
+    # In a DataFrame a repeated label is a trait. In a file it is an id, and the repeats are reported.
+    if wordy and (distinct(first) == 1 or not (in_memory or (by_name and distinct(first) < 0.5))):
+        return first
+    by_content = (j for j in edges if j in texts and distinct(j) == 1)
+    if (other := next(chain(by_name, by_content), None)) is not None:
+        return other
+    # Whole numbers that never repeat, in front of decimals, are ids whatever their heading.
+    counted_off = not in_memory and whole(first) and distinct(first) == 1
+    return first if counted_off and len(kept) > 1 and not any(map(whole, kept[1:4])) else None
 
 
-def _require_values(table: Columns, rows: np.ndarray, measured: list[int]) -> None:
-    if not measured or not rows.size:
+def _require_values(table: Columns, n_rows: int, columns: list[int]) -> None:
+    if not n_rows or not columns:
         raise InputError(
             f"There are no measurements in {table.name}, whose columns are {examples([x[:30] for x in table.names])}. "
             "A matrix has one column of ids and then columns of plain numbers."
         )
 
 
-def _annotations(
-    table: Columns, columns: list[int], measured: list[int], noun: str, notes: list[str]
-) -> pd.DataFrame:
+def _annotations(table: Columns, columns: list[int], measured: list[int], noun: str, notes: list[str]) -> pd.DataFrame:
     frame = annotation_frame(table, columns, table.text(columns))
     if columns:
         note = f"Set aside {counted(len(columns), 'column')} as {noun} annotations: {examples(frame.columns, 10)}."
         # Text in the midst of the measurements may be one of them that went wrong.
-        amid = any(
-            measured[0] < j < measured[-1] and not ANNOTATIONS[noun].fullmatch(table.names[j])
-            for j in columns
-        )
+        amid = any(measured[0] < j < measured[-1] and not ANNOTATIONS[noun].fullmatch(table.names[j]) for j in columns)
         notes.append(doubt(note) if amid and noun == "feature" else note)
     return frame
 
@@ -182,9 +201,7 @@ def _ids(ids: list[str], noun: str, notes: list[str]) -> pd.Index:
         notes.append(f"The {noun}s have no ids, so they are numbered from {noun}_1.")
         return numbered_ids(noun, len(ids))
     if blank := [f"{noun}_{i}" for i, name in enumerate(ids, 1) if not name]:
-        notes.append(
-            doubt(f"Named {counted(len(blank), noun)} without an id by position: {examples(blank)}.")
-        )
+        notes.append(doubt(f"Named {counted(len(blank), noun)} without an id by position: {examples(blank)}."))
     dates = [name for name in ids if DATES.fullmatch(name)] if noun == "feature" else []
     if 0 < len(dates) < len(ids) / 2:
         notes.append(
