@@ -110,6 +110,7 @@ TWISTS = {
     "moved down and right": (CLEAN, [[""] * 10, *(["", *row] for row in CLEAN)]),
     "separator after the rows only": (CLEAN, [CLEAN[0], *([*row, ""] for row in CLEAN[1:])]),
     "ids last": (CLEAN, [[*row[1:], row[0]] for row in CLEAN]),
+    "unnamed ids last": (CLEAN, [[*SAMPLES, ""], *([*row[1:], row[0]] for row in CLEAN[1:])]),
     "spaces after commas": (CLEAN, text(CLEAN, ", ")),
     "a hint for Excel": (CLEAN, "sep=;\n" + text(CLEAN, ";")),
     "tabs and decimal commas": (CLEAN, text(CLEAN).replace(".", ",")),
