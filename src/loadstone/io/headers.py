@@ -166,9 +166,9 @@ def _headed(grid: Grid, header: int, trait_rows: Sequence[int] = (), layout: Lay
     reach = [row.rstrip().count(JOINT) + 1 for row in spread(body.rows, 100)]
     if 2 * reach.count(len(names) + 1) > len(reach) or (names[0] and _one_longer(body, padded, reach)):
         # R leaves out the name of the column of ids. But a padded header may just lack its last name.
-        number, text = classify(body.cells(0)[: len(names) + 1])
-        ids_last = number[:-1].all() and text[-1] and re.search(r"\d[.,]\d", body.cells(0)[0])
-        nameless_last = padded > len(names) and (ids_last or (_is_corner(names[0]) and number[1:2].all()))
+        first = body.cells(0)
+        lined_up = re.fullmatch(r"-?\d+[.,]\d+", first[0]) or (_is_corner(names[0]) and classify(first[1:2])[0].all())
+        nameless_last = padded > len(names) and lined_up
         names = [*names, ""] if nameless_last or not names[0] else ["", *names]
     _require_width(body, len(names))
     traits = {}
