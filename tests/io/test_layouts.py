@@ -111,6 +111,7 @@ TWISTS = {
     "separator after the rows only": (CLEAN, [CLEAN[0], *([*row, ""] for row in CLEAN[1:])]),
     "ids last": (CLEAN, [[*row[1:], row[0]] for row in CLEAN]),
     "unnamed ids last": (CLEAN, [[*SAMPLES, ""], *([*row[1:], row[0]] for row in CLEAN[1:])]),
+    "row numbers last": (CLEAN, [[*row, str(i or "")] for i, row in enumerate(CLEAN)]),
     "spaces after commas": (CLEAN, text(CLEAN, ", ")),
     "a hint for Excel": (CLEAN, "sep=;\n" + text(CLEAN, ";")),
     "tabs and decimal commas": (CLEAN, text(CLEAN).replace(".", ",")),

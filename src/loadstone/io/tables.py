@@ -49,6 +49,8 @@ def table_profiles(table: Columns, hints: Hints, convention: str | None = None) 
     measured = kept[layout.leading :]
     if not layout.strict:
         measured = [j for j in measured if j != id_column and j not in texts and layout.measures(names[j])]
+        # A nameless column beside named ones is row numbers or somebody's sums more often than a sample.
+        measured = [j for j in measured if names[j]] or measured
     _require_values(table, len(rows), measured)
 
     row_ids, headings = list(filter(None, ids)), [names[j] for j in measured if names[j]]
