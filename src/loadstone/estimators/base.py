@@ -73,6 +73,11 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         covariates : (n, k) known effects to remove first: a DataFrame, Series or array. Text, boolean and
             categorical columns count as categories.
         """
+        self._fit(*self._prepare(X, covariates))
+        return self
+
+    def _prepare(self, X: Any, covariates: Any) -> tuple[Standardized, int, Data, Coding]:
+        """Check the options and the data, weight the samples, and settle the number of factors."""
         self._check_options()
         data = accept(X, self, reset=True)
         study, coding = data.standardized(covariates, self._dtype(data.raw.shape))
@@ -85,8 +90,7 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         if weighted:
             study = sample_noise.refine(balanced, q, self._seed)
         self.sample_weights_ = np.ones(data.raw.shape[0]) if study.weights is None else study.weights
-        self._fit(study, q, data, coding)
-        return self
+        return study, q, data, coding
 
     def transform(self, X: Any, covariates: Any = None) -> Any:
         """Return the (n, q) scores. A sample scores the same alone as in a batch, and gaps are allowed."""

@@ -43,16 +43,19 @@ def spectrum_of(Z: Matrix, n: int, q: int, seed: int = 0) -> Spectrum:
     return BlockSpectrum(Z, n, q, seed)
 
 
-def principal_axes(Z: Matrix, n: int, q: int, tol: float = 1e-7, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+def principal_axes(
+    Z: Matrix, n: int, q: int, tol: float = 1e-7, seed: int = 0, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the (q,) top eigenvalues of ZᵀZ / n, and the (p, q) covariances of Z with those components.
 
-    The eigenvalues lack at most `tol` times their sum. The components have unit variance.
+    The eigenvalues lack at most `tol` times their sum. The components have unit variance. With (p,) `weights`,
+    both results are those of Z with each column times the root of its weight.
     """
     spectrum = spectrum_of(Z, n, q, seed)
-    weights = like(np.ones(Z.shape[1]), Z.template)
+    weights = like(np.ones(Z.shape[1]) if weights is None else weights, Z.template)
     for _ in range(_MAX_STEPS):
         lacking = spectrum.update(weights)
-        images = spectrum.images[:q, :]
+        images = spectrum.images[:q, :] * namespace(weights).sqrt(weights)
         if lacking <= tol * float(namespace(images).sum(images * images)) / n:
             break
     loadings = to_host(images).T.astype(np.float64) / np.sqrt(n)
