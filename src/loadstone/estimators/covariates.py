@@ -80,7 +80,7 @@ def _learn(values: Any, name: str) -> Covariate:
     import pandas as pd
 
     is_numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
-    levels = () if is_numeric else tuple(sorted(set(_labels(values.dropna()))))
+    levels = () if is_numeric else tuple(sorted(set(level_labels(values.dropna()))))
     if len(levels) > len(values) // 2 + 1:
         raise InputError(
             f"The covariate {name!r} has {len(levels):,} levels in {len(values):,} samples ({examples(levels, 3)}). "
@@ -106,7 +106,7 @@ def _uncentred(values: Any, name: str, levels: tuple[str, ...]) -> np.ndarray:
         if (bad := ~np.isfinite(numbers)).any():
             raise InputError(f"The covariate {name!r} must be a finite number, not {examples(values[bad].unique())}.")
         return np.asarray(numbers[:, None])
-    labels = _labels(values)
+    labels = level_labels(values)
     if unseen := sorted(set(labels) - set(levels)):
         raise InputError(
             f"The covariate {name!r} has levels that the model has not seen ({examples(unseen)}), so their effect is "
@@ -115,7 +115,7 @@ def _uncentred(values: Any, name: str, levels: tuple[str, ...]) -> np.ndarray:
     return np.asarray(labels[:, None] == np.array(levels[1:], dtype=str), dtype=np.float64)
 
 
-def _labels(values: Any) -> np.ndarray:
+def level_labels(values: Any) -> np.ndarray:
     """Levels as text, such that a batch is the same whether it was read as 2, 2.0 or "2"."""
     return np.array([str(int(v)) if isinstance(v, float) and v.is_integer() else str(v) for v in values], dtype=str)
 

@@ -42,9 +42,8 @@ class Data:
         if study.Z.has_gaps:
             (counts,) = study.Z.compute(products.mask_times(np.ones((study.Z.shape[1], 1))))
             if (empty := np.flatnonzero(counts == 0)).size:
-                warn(
-                    f"No value is observed in {counted(empty.size, 'sample')}, scored 0: {examples(self.samples(empty))}."
-                )
+                names = examples(self.samples(empty))
+                warn(f"No value is observed in {counted(empty.size, 'sample')} ({names}), so the scores there are 0.")
         return study, coding
 
     def warn_of_constants(self, deviations: np.ndarray) -> None:

@@ -5,7 +5,7 @@ over x = log ψ, is Σⱼ (xⱼ + exp(−xⱼ)) + Σₖ (log θₖ − θₖ + 1
 """
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,8 +22,8 @@ _LOG_FLOOR = float(np.log(FLOOR))
 _MEMORY = 10  # quasi-Newton pairs
 _LONGEST_STEP = 1.0  # in log ψ
 _JOINT_STEPS = 12  # steps before a Ψ that moves more slowly than the eigenvectors gets quasi-Newton steps
-_RESTARTS = 30
-_CLEAR_GAP = 2.0  # a last eigenvalue this many times the next has no rival for its factor
+_CLASSIC_FEATURES = 30  # up to here a start costs about a millisecond
+_SCOUTING_NATS = 1e-5  # the tolerance of a further start, which is polished only if it wins
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -66,11 +66,13 @@ def fit_likelihood(Z: Matrix, n: int, q: int, *, tol: float, max_iter: int, seed
         if not spectrum.is_exact:
             spectrum.refresh()
             best = search.measure(best.x, namespace(best.x).exp(-best.x), best.lacking)
-        if p <= FEW_FEATURES and converged and tol < 1e-4:
+        if p <= FEW_FEATURES and converged and tol < _SCOUTING_NATS:
+            scout = replace(search, tol=2 * _SCOUTING_NATS / n)
             for start in _other_starts(Z, n, q, best, seed):
-                point, steps, done = search.descend(like(start, best.x), rival=best)
+                point, steps, _ = scout.descend(like(start, best.x), rival=best)
                 if point.value < best.value - search.tol:
-                    best, n_iter, converged = point, steps, done
+                    best, polish, converged = search.descend(point.x)
+                    n_iter = steps + polish
     loadings = to_host(best.images).T * best.scales
     # At the optimum this last half-step changes nothing, and it makes the model's variances exactly 1.
     unique = np.maximum(to_host(best.left_over), FLOOR)
@@ -91,12 +93,15 @@ def _result(
 
 
 def _other_starts(Z: Matrix, n: int, q: int, best: _Point, seed: int) -> np.ndarray:
-    """Return (k, p) further starts, or none where the factors stand so clear that there is one optimum."""
+    """Return (k, p) further starts: many where rival optima are likely, and few or none where they are not.
+
+    On classic problems rivals come with a ψ on the floor, few features to a factor, or a weak last factor.
+    """
     x = to_host(best.x)
-    theta = np.append(np.linalg.eigvalsh(Z.row_gram(np.exp(-x / 2)))[::-1] / n, np.zeros(q + 1))
-    if x.min() > _LOG_FLOOR and theta[q - 1] > _CLEAR_GAP * theta[q]:
-        return np.empty((0, len(x)))
-    return np.asarray(np.log(FLOOR + (1 - FLOOR) * random_rows(Z, COLUMNS, _RESTARTS, seed).T))
+    theta = np.append(np.linalg.eigvalsh(Z.row_gram(np.exp(-x / 2)))[::-1], np.zeros(q + 1))
+    clear = x.min() > _LOG_FLOOR and len(x) >= 5 * q and theta[q - 1] > 1.5 * theta[q]
+    count = (3 if clear else 40) if len(x) <= _CLASSIC_FEATURES else (0 if clear else 8)
+    return np.asarray(np.log(FLOOR + (1 - FLOOR) * random_rows(Z, COLUMNS, count, seed).T))
 
 
 @dataclass(frozen=True, slots=True, eq=False)

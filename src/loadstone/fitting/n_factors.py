@@ -15,7 +15,10 @@ MOST_FACTORS = 100  # no rule counts further unless asked to
 
 _TRACY_WIDOM_95 = 0.9793  # the 95% point of the largest noise eigenvalue, in its own units
 _SHOWN = 30  # eigenvalues kept as evidence, at the least
-_STANDS_CLEAR = 1.08  # see `_unshadowed`
+_STANDS_CLEAR = 1.02  # over the noise edge, which unequal unique variances push out a little
+_CLEAR_STEP = 1.04  # between neighbours; rare at the top of a noise spectrum, or in a real study's tail
+_CLEAR_STEP_TALL = 1.15  # with few features, the largest unique variances make steps of their own
+_REBALANCED_SAMPLES = 1_000  # beyond this, a second decomposition would cost more than the fit
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -43,23 +46,48 @@ def largest_counted(dof: int, p: int, most: int) -> int:
 
 def balanced(study: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
     """Parallel analysis of a study whose samples have been scaled to equal variance, as its features are."""
-    return above_noise(without_gaps(study.Z), study.Z.shape[0], study.dof, most, seed)
+    Z, (n, p) = without_gaps(study.Z), study.Z.shape
+    if n > min(p, _REBALANCED_SAMPLES) or not Z.spans(ROWS):
+        return above_noise(Z, n, study.dof, most, seed)
+    gram = (Z.kept() if Z.place == "memory" else Z).row_gram() / n
+    values, vectors = np.linalg.eigh(gram)
+    # Equal variances leave less noise in the samples that score high on a strong factor. To see what such
+    # factors hide, make the noise itself equal.
+    strong = values > noise_edge(study.dof, p)
+    squares = np.square(vectors[:, strong])
+    noise = (gram.diagonal() - squares @ values[strong]) / np.maximum(1 - squares.sum(axis=1), 0.1)
+    scales = 1 / np.sqrt(np.maximum(noise, max(0.1 * np.median(noise), 1e-12)))
+    gram *= np.outer(scales, scales)
+    evened = np.linalg.eigvalsh(gram) * (p / gram.trace())
+    return _count(np.maximum(values[::-1], 0.0), np.maximum(evened[::-1], 0.0), study.dof, p, most)
 
 
 def above_noise(Z: Matrix, n: int, dof: int, most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
     """Count the eigenvalues of ZᵀZ / n above the largest that independent features would give."""
     p = Z.shape[1]
-    limit, edge = largest_counted(dof, p, most), noise_edge(dof, p)
+    limit = largest_counted(dof, p, most)
     values = eigenvalues(Z, n, min(limit + 1, 13), seed)
-    while len(values) <= limit and values[-1] > noise_edges(values, dof, p)[-1] * _STANDS_CLEAR:
+    while len(values) <= limit and values[-1] > noise_edge(dof, p):
         values = eigenvalues(Z, n, min(limit + 1, 2 * len(values) + 3), seed)
-    values = values[: min(dof, p)]
-    line = np.full(len(values), edge)
-    count = leading_run(values[: limit + 1] > edge)
-    if (unshadowed := _unshadowed(values[: limit + 1], dof, p)) > count:
-        count = unshadowed
-        line = np.minimum(line, noise_edges(values, dof, p)[count - 1] * _STANDS_CLEAR)
-    shown = max(2 * count, _SHOWN)
+    return _count(values, values, dof, p, most)
+
+
+def _count(values: np.ndarray, evened: np.ndarray, dof: int, p: int, most: int) -> FactorCount:
+    """Count `values` above the noise edge, or the `evened` ones above a lower edge if that clearly finds more.
+
+    Strong factors leave less variance to the noise than the plain edge assumes, and so can hide weak ones. But
+    real studies have a long tail above any lowered edge. So the second count holds only where the spectrum steps
+    from clearly above that edge down to it, with most of it still to come, as it does when the rest is noise.
+    """
+    limit, side = largest_counted(dof, p, most), min(dof, p)
+    line = np.full(len(values), noise_edge(dof, p))
+    count = leading_run((values > line)[: limit + 1])
+    lowered = _lowered_edges(evened[:side], dof, p)
+    more = leading_run((evened[:side] > lowered)[: limit + 1])
+    step = _CLEAR_STEP if dof < p else _CLEAR_STEP_TALL
+    if count < more <= min(side / 5, len(evened) - 1) and evened[more - 1] > step * evened[more]:
+        count, values, line = more, evened, lowered
+    shown = min(max(2 * count, _SHOWN), side)
     return FactorCount(
         n_factors=min(count, limit),
         method="balanced",
@@ -75,24 +103,11 @@ def noise_edge(dof: int | np.ndarray, p: int | np.ndarray) -> np.ndarray:
     return np.asarray(((a + b) ** 2 + _TRACY_WIDOM_95 * (a + b) * np.cbrt(1 / a + 1 / b)) / dof)
 
 
-def noise_edges(values: np.ndarray, dof: int, p: int) -> np.ndarray:
-    """Return the noise edge for each eigenvalue, once the larger ones have been taken out as factors."""
+def _lowered_edges(values: np.ndarray, dof: int, p: int) -> np.ndarray:
+    """Return what each eigenvalue must pass to stand clear of noise, once the larger ones are taken as factors."""
     taken = np.arange(len(values))
-    left = np.maximum(p - np.cumsum(values) + values, 1e-9 * p)
-    return np.asarray(noise_edge(np.maximum(dof - taken, 1), p - taken) * left / (p - taken))
-
-
-def _unshadowed(values: np.ndarray, dof: int, p: int) -> int:
-    """Count factors that strong ones hide, by leaving less variance to the noise than the plain edge assumes.
-
-    Real studies have a long tail of eigenvalues above any lowered edge. So this count holds only where the
-    spectrum steps from clearly above that edge straight down to it, with most of it still to come, as it does
-    when the rest is noise.
-    """
-    ratios = values / noise_edges(values, dof, p)
-    count = leading_run(ratios > _STANDS_CLEAR)
-    early = 0 < count < len(values) and count <= min(dof, p) / 5
-    return count if early and values[count - 1] > _STANDS_CLEAR * values[count] else 0
+    left = np.maximum(p - np.cumsum(values) + values, 1e-4 * p)  # no further than float32 resolves
+    return np.asarray(_STANDS_CLEAR * noise_edge(np.maximum(dof - taken, 1), p - taken) * left / (p - taken))
 
 
 def leading_run(passed: np.ndarray) -> int:

@@ -30,7 +30,8 @@ def find_rotation(loadings: np.ndarray, method: str, *, kaiser: bool = False, to
     Criteria have local optima. This is the one downhill from the principal axes or, with up to 200
     features, the best from several fixed starts.
 
-    The rotated loadings do not depend on the order of the rows, or on how `loadings` is itself rotated.
+    The rotated loadings do not depend on the order of the rows, or on how `loadings` is itself rotated. Promax
+    with up to 200 features is the exception to the latter: like R's, it starts from `loadings` as given.
 
     Parameters
     ----------
@@ -59,7 +60,7 @@ def find_rotation(loadings: np.ndarray, method: str, *, kaiser: bool = False, to
     if tol >= _FLOAT32_TOL and p >= _FLOAT32_FEATURES and method != "promax":
         axes = axes.astype(np.float32)
     if method == "promax":
-        found = _promax(axes, tol)
+        found = _promax(axes, transform[active][:, kept].T, tol)
     elif method == "oblimin":
         found = _best_descent(quartimin(axes), axes, oblique=True, tol=tol)
     elif method == "geomin":
@@ -89,10 +90,13 @@ def _best_descent(criterion: Criterion, axes: np.ndarray, *, oblique: bool, tol:
     return min(found, key=lambda rotation: criterion(rotation.transform)[0]) if count > 1 else found[0]
 
 
-def _promax(axes: np.ndarray, tol: float) -> Rotation:
+def _promax(axes: np.ndarray, given: np.ndarray, tol: float) -> Rotation:
     """Regress the signed fourth power of Kaiser's varimax loadings on those loadings."""
-    # The fourth power magnifies what error is left.
-    varimax = _best_descent(orthomax(_unit_rows(axes.T).T, gamma=1.0), axes, oblique=False, tol=tol / 4)
+    unit = _unit_rows(axes.T)
+    if len(unit) <= _FEW_FEATURES and given.shape[0] == given.shape[1]:
+        varimax = _varimax_as_r_stops(unit, given)
+    else:  # the fourth power magnifies what error is left
+        varimax = _best_descent(orthomax(unit.T, gamma=1.0), axes, oblique=False, tol=tol / 4)
     L = varimax.transform.T @ axes
     coefficients = np.linalg.solve(L @ L.T, L @ (L * L * L * np.abs(L)).T)
     try:
@@ -100,6 +104,21 @@ def _promax(axes: np.ndarray, tol: float) -> Rotation:
     except np.linalg.LinAlgError:
         return replace(varimax, factor_covariance=np.ones_like(coefficients))
     return replace(varimax, transform=transform, factor_covariance=phi)
+
+
+def _varimax_as_r_stops(loadings: np.ndarray, turn: np.ndarray) -> Rotation:
+    """Take polar steps from `turn` until one gains under 1e-5 of the gradient's nuclear norm.
+
+    That stops short of the optimum, by up to 0.02 on classic problems. It is part of what R's promax means.
+    """
+    size, steps = 0.0, 0
+    while True:
+        rotated, steps = loadings @ turn, steps + 1
+        squares = np.square(rotated)
+        left, values, right = np.linalg.svd(loadings.T @ (rotated * (squares - squares.mean(axis=0))))
+        turn, before, size = left @ right, size, values.sum()
+        if size <= before * (1 + 1e-5):
+            return Rotation(transform=turn, factor_covariance=np.eye(len(turn)), converged=True, n_iter=steps)
 
 
 def _unit_rows(loadings: np.ndarray) -> np.ndarray:

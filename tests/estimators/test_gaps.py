@@ -1,0 +1,80 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from planted import planted, with_gaps
+from scipy.optimize import minimize
+from scipy.stats import multivariate_normal
+
+import loadstone as ls
+
+
+def observed_likelihood(X, mean, covariance):
+    seen = ~np.isnan(X)
+    return sum(
+        multivariate_normal(mean[s], covariance[np.ix_(s, s)]).logpdf(X[(seen == s).all(axis=1)][:, s]).sum()
+        for s in np.unique(seen, axis=0)
+        if s.any()
+    )
+
+
+def test_em_finds_the_maximum_of_the_observed_likelihood():
+    X = with_gaps(np.random.default_rng(1).normal(size=(80, 5)) @ np.vstack([np.eye(4), np.ones(4)]), 0.15)
+    fit = ls.FactorAnalysis(1).fit(X)
+    model = fit.model_
+
+    def loss(v):
+        return -observed_likelihood(X, v[:4], np.outer(v[4:8], v[4:8]) + np.diag(np.exp(v[8:])))
+
+    start = np.concatenate([model.mean, model.loadings[:, 0], np.log(model.unique_variances)])
+    assert fit.log_likelihood_ == pytest.approx(-loss(start), abs=1e-8)
+    assert loss(start) - minimize(loss, start).fun < 1e-5
+
+
+@pytest.mark.filterwarnings("ignore::loadstone.errors.ConvergenceWarning")
+@pytest.mark.parametrize("shape", [(60, 200), (120, 400)], ids=["float64", "float32"])
+def test_no_step_lowers_the_likelihood(shape):
+    X = with_gaps(planted(*shape, 2).X, 0.3)
+    totals = [ls.FactorAnalysis(4, max_iter=steps).fit(X).score(X) for steps in range(1, 14)]
+    assert (np.diff(totals) >= 0).all()
+    assert totals[-1] > totals[0]
+
+
+def test_a_sample_with_most_values_missing_keeps_its_scores():
+    X = planted(100, 1500, 3).X
+    gapped = np.vstack([with_gaps(X[:20], 0.7), X[20:]])
+    complete, partial = (ls.FactorAnalysis(3).fit_transform(data)[:20].ravel() for data in (X, gapped))
+    assert np.polyfit(complete, partial, 1)[0] == pytest.approx(1, abs=0.03)
+
+
+def test_impute_and_scores_are_conditional_means():
+    frame = pd.DataFrame(with_gaps(planted(60, 12, 2).X * 3 + 10, 0.2)).add_prefix("g")
+    fit = ls.FactorAnalysis(2, rotation="oblimin").fit(frame)
+    filled, scores, model = fit.impute(frame), fit.transform(frame), fit.model_
+    sigma = model.covariance()
+
+    assert filled.columns.equals(frame.columns)
+    for i, row in enumerate(frame.to_numpy()):
+        seen = ~np.isnan(row)
+        weights = np.linalg.solve(sigma[np.ix_(seen, seen)], (row - model.mean)[seen])
+        assert_allclose(filled.iloc[i], model.mean + sigma[:, seen] @ weights, atol=1e-9)
+        assert (filled.iloc[i][seen] == row[seen]).all()
+        assert_allclose(scores[i], weights @ model.loadings[seen] @ model.factor_covariance, atol=1e-9)
+
+
+def test_absent_features_score_as_gaps_do():
+    from loadstone.estimators.inputs import accept
+
+    X = planted(50, 80, 2).X
+    fit, present = ls.FactorAnalysis(2).fit(X), np.arange(80) % 3 > 0
+    restricted = fit.scorer_.restricted(present).scores(accept(X[:, present]))
+    assert_allclose(restricted, fit.transform(np.where(present, X, np.nan)), atol=1e-10)
+
+
+def test_an_empty_sample_is_named_and_scores_zero():
+    X = planted(40, 60, 2).X
+    X[3] = np.nan
+    with pytest.warns(ls.LoadstoneWarning, match="row 3"):
+        scores = ls.FactorAnalysis(2).fit_transform(X)
+    assert not scores[3].any()
+    assert_allclose(np.delete(scores, 3, 0), ls.FactorAnalysis(2).fit_transform(np.delete(X, 3, 0)), atol=1e-3)

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from planted import best_correlations, golub, planted, with_gaps
+
+import loadstone as ls
+
+WEAK = 3 * np.sqrt(2000 / 100)  # three times the detection limit
+SCENES = {"none": [], "weak": [WEAK] * 3, "strong-among-weak": [1000, WEAK, WEAK], "mixed": [200, 60, 25, WEAK]}
+
+
+def scene(strengths, seed, unevenness):
+    """100 × 2,000, with each factor on 200 features or, if very strong, on all."""
+    rng = np.random.default_rng(seed)
+    loadings = np.zeros((2000, len(strengths)))
+    for k, strength in enumerate(strengths):
+        members = np.arange(2000) if strength > 500 else 200 * k + np.arange(200)
+        loadings[members, k] = rng.choice([-1, 1], len(members)) * np.sqrt(strength / len(members))
+    scores = rng.normal(size=(100, len(strengths)))
+    noise = rng.normal(size=(100, 2000)) * np.exp(unevenness * rng.normal(size=(100, 1)))
+    return scores @ loadings.T + noise, scores
+
+
+@pytest.mark.parametrize("unevenness", [0.0, 0.2])
+@pytest.mark.parametrize("strengths", SCENES.values(), ids=SCENES)
+def test_the_default_rule_is_exact_nine_times_in_ten(strengths, unevenness):
+    counts = [ls.choose_n_factors(scene(strengths, seed, unevenness)[0]).n_factors for seed in range(20)]
+    assert np.mean(np.equal(counts, len(strengths))) >= 0.9
+
+
+def test_estimated_sample_noise_recovers_weak_factors():
+    recovery = {"equal": [], "estimate": []}
+    for seed in range(4):
+        X, truth = scene([WEAK] * 2, seed, 0.2)
+        for mode, found in recovery.items():
+            found.extend(best_correlations(ls.FactorAnalysis(2, sample_noise=mode).fit_transform(X), truth))
+    assert np.median(recovery["estimate"]) >= 0.85 > np.median(recovery["equal"])
+
+
+def test_weights_are_inverse_noise_variances():
+    levels = np.exp(0.3 * np.random.default_rng(1).normal(size=80))
+    weights = ls.FactorAnalysis(3, sample_noise="estimate").fit(planted(80, 1500, 3, 0, levels).X).sample_weights_
+    assert weights.mean() == pytest.approx(1)
+    assert np.log(weights * levels**2).std() < 0.06  # 1,500 features allow 0.037
+
+
+def test_the_weighted_likelihood_is_that_of_scaled_covariances():
+    X = with_gaps(planted(40, 300, 2, 0, np.linspace(0.7, 1.5, 40)).X, 0.1)
+    fit = ls.FactorAnalysis(2, sample_noise="estimate").fit(X)
+    model = fit.model_
+    total = sum(
+        ls.FactorModel(model.loadings / np.sqrt(w), model.unique_variances / w, mean=model.mean).log_likelihood(x).sum()
+        for x, w in zip(X, fit.sample_weights_, strict=True)
+    )
+    assert fit.log_likelihood_ == pytest.approx(total, abs=1e-5)
+
+
+@pytest.mark.parametrize("method", ["balanced", "parallel", "bai-ng", "ratio", "held-out"])
+@pytest.mark.parametrize("shape", [(80, 600), (500, 40)], ids=["wide", "tall"])
+def test_all_rules_agree_on_clean_data(method, shape):
+    assert ls.choose_n_factors(planted(*shape, 4).X, method).n_factors == 4
+
+
+def test_plain_parallel_analysis_is_fooled_by_uneven_noise():
+    assert ls.choose_n_factors(scene([], 0, 0.2)[0], "parallel").n_factors > 10
+
+
+def test_the_count_survives_gaps_and_two_long_sides():
+    assert ls.choose_n_factors(with_gaps(planted(80, 600, 4).X, 0.3)).n_factors == 4
+    assert ls.choose_n_factors(planted(2050, 2100, 15).X.astype(np.float32)).n_factors == 15
+
+
+def test_a_limit_that_binds_is_warned_about():
+    with pytest.warns(ls.LoadstoneWarning, match="limit of 2"):
+        assert ls.choose_n_factors(planted(80, 600, 4).X, max_factors=2).n_factors == 2
+
+
+def test_golub_has_several_factors():
+    assert 6 <= ls.FactorAnalysis().fit(golub()).n_factors_ <= 12
