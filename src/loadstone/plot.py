@@ -1,0 +1,152 @@
+"""The report's figures, for notebooks and export. Each function takes an analysis and returns a Plotly figure.
+
+Where there is nothing to draw, as for a model with no factors, the figure says so.
+"""
+
+import textwrap
+from numbers import Integral
+
+import plotly.graph_objects as go
+
+from loadstone.errors import InputError, examples
+from loadstone.report.explorer import drawn_samples, first_view
+from loadstone.report.figures import factors as _factors
+from loadstone.report.figures import features as _features
+from loadstone.report.figures import samples as _samples
+from loadstone.report.figures.style import MUTED, Figure, no_factors
+from loadstone.report.figures.traits import trait_column
+from loadstone.report.labels import label
+from loadstone.report.links import significant_links, telling_trait
+from loadstone.results import Results
+
+__all__ = [
+    "associations",
+    "factor_correlations",
+    "feature_heatmap",
+    "pca_contrast",
+    "sample_misfit",
+    "scores",
+    "scores_by_trait",
+    "sparsity_path",
+    "spectrum",
+    "top_features",
+    "unique_variances",
+    "variance",
+]
+
+_TITLE_ROOM, _NOTE_ROOM = 76, 20  # pixels
+_LINE = 80  # characters
+
+
+def spectrum(analysis: Results) -> go.Figure:
+    """The leading eigenvalues against the line that noise would reach."""
+    return _plotly(_factors.spectrum(analysis))
+
+
+def variance(analysis: Results) -> go.Figure:
+    """Each factor's share of the variance, coloured by grade."""
+    return _plotly(_factors.variance(analysis))
+
+
+def associations(analysis: Results) -> go.Figure:
+    """The effect of each trait and quality measure on each factor, printed where it is significant."""
+    return _plotly(_factors.associations(analysis))
+
+
+def factor_correlations(analysis: Results) -> go.Figure:
+    """The correlations between the factors of an oblique or correlated fit."""
+    return _plotly(_factors.factor_correlations(analysis))
+
+
+def sparsity_path(analysis: Results) -> go.Figure:
+    """Sparsity and variance explained against the penalty's strength, with the noise level."""
+    return _plotly(_factors.sparsity_path(analysis))
+
+
+def scores(analysis: Results, x: str | None = None, y: str | None = None, color: str | None = "auto") -> go.Figure:
+    """The samples on two factors.
+
+    Parameters
+    ----------
+    x, y : factors, such as ``"F3"``. By default the first two; a lone factor is drawn against sample order.
+    color : a trait or quality measure, None, or ``"auto"`` for the trait that the two axes show best.
+    """
+    if not analysis.n_factors and x is None and y is None:
+        return _plotly(no_factors("Scores of the samples"))
+    x, y, best = first_view(analysis, *(name and _factor(analysis, name) for name in (x, y)))
+    trait = None if color is None else best if color == "auto" else trait_column(analysis, color)
+    return _plotly(_samples.score_plot(analysis, x, y, trait, drawn_samples(analysis)))
+
+
+def scores_by_trait(analysis: Results, factor: str | None = None, trait: str | None = None) -> go.Figure:
+    """The scores of a factor (F1 by default), or of a residual module such as ``"M1"``, against a trait.
+
+    The trait defaults to that on the factor's card. If none goes with it, the scores are drawn in rank order.
+    """
+    if factor in analysis.module_scores.columns:
+        name, table, links = str(factor), analysis.module_scores, analysis.module_associations
+    elif analysis.n_factors or factor is not None:
+        name, table, links = _factor(analysis, factor), analysis.scores, analysis.associations
+    else:
+        return _plotly(no_factors("Scores by trait"))
+    if trait is None:
+        column = telling_trait(analysis, name, significant_links(links).get(name, []))
+    else:
+        column = trait_column(analysis, trait)
+    return _plotly(_samples.scores_by_trait(table[name], column))
+
+
+def top_features(analysis: Results, factor: str | None = None, n: int = _features.TOP_FEATURES) -> go.Figure:
+    """The `n` largest loadings of a factor (F1 by default), with intervals or selection frequencies."""
+    if not isinstance(n, Integral) or n < 1:
+        raise InputError(f"n must be a whole number of features, at least 1, not {n!r}.")
+    if not analysis.n_factors and factor is None:
+        return _plotly(no_factors("Top features"))
+    name = _factor(analysis, factor)
+    return _plotly(_features.top_features(analysis, name, _features.strongest(analysis, name, n)))
+
+
+def feature_heatmap(analysis: Results, factor: str | None = None) -> go.Figure:
+    """The standardised values of a factor's top 20 features (F1 by default), with samples in order of score."""
+    if not analysis.n_factors and factor is None:
+        return _plotly(no_factors("Top features in each sample"))
+    name = _factor(analysis, factor)
+    return _plotly(_features.feature_heatmap(analysis, name, _features.strongest(analysis, name)))
+
+
+def unique_variances(analysis: Results) -> go.Figure:
+    """A histogram of the share of each feature's variance that the factors leave."""
+    return _plotly(_features.unique_variances(analysis))
+
+
+def sample_misfit(analysis: Results) -> go.Figure:
+    """How well the model fits each sample, with the flagged ones marked."""
+    return _plotly(_samples.sample_misfit(analysis))
+
+
+def pca_contrast(analysis: Results) -> go.Figure:
+    """What PCA leaves of each feature's variance, against what the factors leave."""
+    return _plotly(_features.pca_contrast(analysis))
+
+
+def _factor(analysis: Results, name: str | None) -> str:
+    names = analysis.factors.index.tolist()
+    if name is not None and name not in names:
+        known = f"Choose from {examples(names)}." if names else "The model has no factors."
+        raise InputError(f"There is no factor named {name!r}. {known}")
+    return names[0] if name is None else name
+
+
+def _plotly(figure: Figure) -> go.Figure:
+    """Add what the page puts around a figure: its title, and any note."""
+    spec = figure.spec()
+    title = {"text": label(figure.title), "x": 0, "xref": "paper", "y": 1, "yanchor": "top", "pad": {"t": 22}}
+    top = _TITLE_ROOM + _NOTE_ROOM * bool(figure.note)
+    if figure.note:
+        title["subtitle"] = {"text": figure.note, "font": {"size": 11, "color": MUTED}}
+    spec["layout"] |= {"title": title, "height": figure.height + top, "margin": {"t": top}}
+    if not figure.data:
+        message = {"text": "<br>".join(textwrap.wrap(figure.caption, _LINE)), "showarrow": False}
+        hidden = {"visible": False}
+        spec["layout"] |= {"annotations": [message], "xaxis": hidden, "yaxis": hidden, "height": 2 * top}
+    return go.Figure(spec)

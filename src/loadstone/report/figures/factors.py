@@ -1,0 +1,212 @@
+"""Figures of the model as a whole."""
+
+import numpy as np
+import pandas as pd
+
+from loadstone.report.figures.style import (
+    BLUE,
+    COLOUR_BAR,
+    DIVERGING,
+    FAINT,
+    GREEN,
+    INK,
+    MUTED,
+    ORANGE,
+    SEQUENTIAL,
+    Figure,
+    Spec,
+    axis,
+    category_axis,
+    guide,
+    hover,
+    no_factors,
+    points,
+    row_axis,
+)
+from loadstone.report.grades import GRADES
+from loadstone.report.labels import categories, decimal, label, probability
+from loadstone.report.links import SIGNIFICANT, is_significant
+from loadstone.results import Results
+
+_MOST_TRAITS = 24
+_WIDE_RANGE = 8  # of the largest eigenvalue over the smallest; beyond it the axis is logarithmic
+_UNCORRELATED = 1e-6
+
+
+def spectrum(results: Results) -> Figure:
+    table = results.spectrum
+    # Eigenvalues past the rank of the data are rounding error, and would stretch a logarithmic axis.
+    table = table[table["eigenvalue"] > 1e-9 * table["eigenvalue"].max()]
+    ranks, values, line = table.index.to_numpy(), table["eigenvalue"].to_numpy(), table["noise_line"].to_numpy()
+    data = [guide("noise line", ranks, line)]
+    for name, own, colour in (("above noise", values > line, BLUE), ("within noise", ~(values > line), FAINT)):
+        trace = {"name": name, "x": ranks[own], "y": values[own], "hovertemplate": hover("rank %{x}: %{y:,.2f}")}
+        data.append(points(len(ranks), color=colour, opacity=1) | trace)
+    spans_widely = len(values) > 0 and values.max() > _WIDE_RANGE * values.min()
+    return Figure(
+        title="The spectrum against its noise line",
+        caption="Eigenvalues of the correlation matrix, with the samples scaled to equal variance where there are "
+        "features enough. Independent features would pass the line in about one study in twenty.",
+        data=data,
+        layout={
+            "xaxis": axis("Rank", zeroline=False, showgrid=False, **({"dtick": 1} if len(ranks) <= 12 else {})),
+            "yaxis": axis("Eigenvalue", **(_log_ticks(values) if spans_widely else {"rangemode": "tozero"})),
+            "showlegend": True,
+        },
+    )
+
+
+def _log_ticks(values: np.ndarray) -> Spec:
+    """Return a logarithmic axis with whole labels, where Plotly's own would show 200 as a small 2."""
+    low, high = np.log10([values.min(), values.max()])
+    steps = (1, 2, 5) if high - low < 3 else (1,)
+    ticks = [step * 10.0**power for power in range(int(np.floor(low)), int(high) + 2) for step in steps]
+    return {"type": "log", "tickvals": ticks, "ticktext": [f"{tick:,g}" for tick in ticks]}
+
+
+def variance(results: Results) -> Figure:
+    title, table = "Variance by factor", results.factors
+    if table.empty:
+        return no_factors(title)
+    data = []
+    for grade, (colour, _) in GRADES.items():
+        if len(own := table[table["grade"] == grade]):
+            data.append(
+                {
+                    "type": "bar",
+                    "name": grade,
+                    "x": own.index.tolist(),
+                    "y": own["variance_share"].to_numpy(),
+                    "customdata": [decimal(value) for value in own["replication"]],
+                    "marker": {"color": colour},
+                    "hovertemplate": hover(f"%{{x}}, {grade}", "%{y:.1%} of the variance", "replication %{customdata}"),
+                }
+            )
+    # Room for six bars at the least, so that a lone factor is not a slab.
+    across = category_axis(table.index.tolist(), range=[-0.6, max(len(table), 6) - 0.4], autotickangles=[0, -90])
+    return Figure(
+        title=title,
+        data=data,
+        layout={
+            "xaxis": across,
+            "yaxis": axis("Share of all variance", tickformat=".2~%"),
+            "barmode": "overlay",
+            "showlegend": True,
+        },
+        height=260,
+    )
+
+
+def associations(results: Results) -> Figure:
+    title, table = "Factors against traits", results.associations
+    if not results.n_factors:
+        return no_factors(title)
+    if table.empty:
+        return Figure(title=title, caption="No trait or quality measure could be tested.")
+    columns = tested_columns(table)
+    shown = sorted(columns[:_MOST_TRAITS], key=lambda column: column[0] == "quality")
+    factors, names = results.factors.index.tolist(), categories(name for _, name in shown)
+    row_of, column_of = ({key: k for k, key in enumerate(keys)} for keys in (factors, shown))
+    effects = np.full((len(factors), len(shown)), np.nan)
+    printed, told = np.full((2, *effects.shape), "", dtype=object)
+    for link in table.assign(significant=is_significant(table)).itertuples():
+        if (link.source, link.trait) in column_of:
+            cell = row_of[link.factor], column_of[link.source, link.trait]
+            effect = decimal(link.effect * (link.direction or 1), signed=link.direction != 0)
+            highest = f"<br>highest in {label(link.highest_level)}" if link.highest_level else ""
+            effects[cell], printed[cell] = link.effect, effect if link.significant else ""
+            told[cell] = f"{label(link.trait)}<br>effect {effect}, p = {probability(link.p_value)}{highest}"
+    trace = {
+        **_cells(effects, names, factors, printed),
+        "zmin": 0,
+        "colorscale": SEQUENTIAL,
+        "colorbar": {**COLOUR_BAR, "len": 140, "lenmode": "pixels", "y": 1, "yanchor": "top", "dtick": 0.5, "ypad": 0},
+        "customdata": told,
+        "hovertemplate": hover("%{y}", "%{customdata}"),
+        "meta": [[source, str(name)] for source, name in shown],
+        "showscale": len(factors) > 3,
+    }
+    layout = {
+        "xaxis": category_axis(names, side="top", dtick=1, autotickangles=[0, -45, -90], fixedrange=True),
+        "yaxis": row_axis(factors),
+    }
+    if 0 < (n_traits := sum(source == "trait" for source, _ in shown)) < len(shown):
+        ends = {"x0": n_traits - 0.5, "x1": n_traits - 0.5, "y0": 0, "y1": 1, "yref": "paper"}
+        layout["shapes"] = [{"type": "line", **ends, "line": {"color": INK, "width": 1}}]  # type: ignore[assignment]
+    return Figure(
+        title=title,
+        caption=f"Darker is a stronger effect, from 0 to 1. It is printed where p < {SIGNIFICANT} after allowing "
+        "for the numbers of factors and traits, and has a sign for a numeric or yes/no trait."
+        + " Right of the line are quality measures computed from the matrix."
+        * ("shapes" in layout),
+        note=f"Shows the {len(shown)} most associated of {len(columns):,} traits." * (len(shown) < len(columns)),
+        data=[trace],
+        layout=layout,
+        height=90 + len(factors) * (36 if len(factors) <= 10 else 22),
+    )
+
+
+def tested_columns(table: pd.DataFrame) -> list[tuple[str, object]]:
+    """Return the source and name of each trait in a table of associations, strongest evidence first."""
+    best = table.sort_values("p_value", kind="stable").drop_duplicates(["source", "trait"])
+    return list(zip(best["source"], best["trait"], strict=True))
+
+
+def _cells(values: np.ndarray, x: list[str], y: list[str], printed: np.ndarray) -> Spec:
+    grid = {"type": "heatmap", "z": values, "x": x, "y": y, "zmax": 1, "xgap": 2, "ygap": 2, "hoverongaps": False}
+    return {**grid, "text": printed, "texttemplate": "%{text}", "textfont": {"size": 11}}
+
+
+def factor_correlations(results: Results) -> Figure:
+    title, phi = "Correlations between the factors", results.factor_covariance.to_numpy()
+    between = np.where(np.eye(len(phi), dtype=bool), np.nan, phi)
+    if not (np.abs(between) > _UNCORRELATED).any():
+        return Figure(title=title, caption="The factors are uncorrelated.")
+    names = results.factors.index.tolist()
+    printed = np.vectorize(lambda r: decimal(r) if len(names) <= 10 and np.isfinite(r) else "", otypes=[object])
+    trace = {
+        **_cells(between, names, names, printed(between)),
+        "zmin": -1,
+        "colorscale": DIVERGING,
+        "colorbar": {**COLOUR_BAR, "dtick": 0.5},
+        "hovertemplate": hover("%{y} and %{x}: %{z:.2f}"),
+    }
+    layout = {"xaxis": category_axis(names, side="top"), "yaxis": category_axis(names, autorange="reversed")}
+    return Figure(title=title, data=[trace], layout=layout, height=min(120 + 30 * len(names), 480))
+
+
+def sparsity_path(results: Results) -> Figure:
+    title = "Sparsity against strength"
+    if results.path is None or results.path.empty:
+        return Figure(title=title, caption="This fit has no path of penalty strengths.")
+    path, run = results.path.sort_values("strength"), results.run
+    strengths = path["strength"].to_numpy()
+
+    def curve(column: str, name: str, colour: str, shown: str, **settings: object) -> Spec:
+        look = {"type": "scatter", "mode": "lines+markers", "line": {"color": colour}, "marker": {"size": 5}}
+        told = hover("strength %{x:.3~f}", f"{name} %{{y:{shown}}}")
+        return {**look, "name": name, "x": strengths, "y": path[column].to_numpy(), "hovertemplate": told, **settings}
+
+    data = [
+        curve("sparsity", "loadings that are zero", BLUE, ".1%"),
+        curve("variance_explained", "variance explained", GREEN, ".1%"),
+    ]
+    layout = {
+        "xaxis": axis("Penalty strength", showgrid=False, zeroline=False),
+        "yaxis": axis("Share", tickformat=".0%", range=[0, 1.03]),
+        "showlegend": True,
+    }
+    if path["held_out_error"].notna().any():
+        data.append(curve("held_out_error", "held-out error", ORANGE, ".4~g", yaxis="y2"))
+        layout["yaxis2"] = axis("Held-out error", overlaying="y", side="right", showgrid=False, tickmode="auto")
+    if (used := run["strength"]) is not None:
+        data.append(guide("this fit", [used, used], [0, 1], MUTED) | {"line": {"color": FAINT, "width": 5}})
+    if (noise := run["noise_strength"]) is not None:
+        data.append(guide("noise level", [noise, noise], [0, 1]))
+    return Figure(
+        title=title,
+        caption="At the noise level, a feature with no link to a factor keeps its loading about 3 times in 1,000.",
+        data=data,
+        layout=layout,
+        height=360,
+    )

@@ -1,0 +1,192 @@
+"""Figures of the features: those that define a factor, and what the factors leave of them all."""
+
+import re
+
+import numpy as np
+
+from loadstone.report.figures.style import (
+    BLUE,
+    COLOUR_BAR,
+    DIVERGING,
+    MUTED,
+    RED,
+    Figure,
+    Spec,
+    axis,
+    category_axis,
+    guide,
+    hover,
+    no_factors,
+    points,
+    row_axis,
+)
+from loadstone.report.figures.thinning import thinned, thinning_note
+from loadstone.report.labels import AXIS_WIDTH, HOVER_WIDTH, categories, label
+from loadstone.results import Results
+
+TOP_FEATURES = 20
+_Z_95 = 1.96
+_STANDARD_RANGE = 2.5  # standard deviations at which the heatmap's colours end
+_MOST_POINTS = 2000
+_BINS = 40
+_DESCRIPTION = re.compile(r"((gene|protein|feature).?)?(description|title)", re.IGNORECASE)
+
+
+def strongest(results: Results, factor: str, count: int = TOP_FEATURES) -> np.ndarray:
+    """Return the positions of a factor's largest non-zero loadings, from most positive to most negative."""
+    loadings = results.loadings[factor].to_numpy()
+    top = np.argpartition(-np.abs(loadings), min(count, len(loadings)) - 1)[:count]
+    top = np.sort(top[loadings[top] != 0])
+    return top[np.argsort(-loadings[top], kind="stable")]
+
+
+def descriptions(results: Results, rows: np.ndarray) -> list[str]:
+    """Return what the user's sheet says of each feature in a column such as "description", or empty text."""
+    for name, column in results.feature_annotations.items():
+        if _DESCRIPTION.fullmatch(name):
+            return [text if isinstance(text, str) else "" for text in column.iloc[rows].tolist()]
+    return [""] * len(rows)
+
+
+def feature_labels(results: Results, rows: np.ndarray) -> list[str]:
+    """Return hover text: each feature's name, id and description, as far as they differ."""
+    names = results.features["name"].iloc[rows]
+    lines = zip(names.tolist(), names.index.tolist(), descriptions(results, rows), strict=True)
+    return ["<br>".join(label(line) for line in dict.fromkeys(own) if line) for own in lines]
+
+
+def top_features(results: Results, factor: str, rows: np.ndarray) -> Figure:
+    if not rows.size:
+        return _emptied("Top features", factor)
+    loadings, names = results.loadings[factor].to_numpy()[rows], categories(results.features["name"].iloc[rows])
+    trace: Spec = {
+        **points(0, color=np.where(loadings > 0, RED, BLUE).tolist(), opacity=1),
+        "x": loadings,
+        "y": names,
+        "text": feature_labels(results, rows),
+        "hovertemplate": hover("%{text}", "loading %{x:.3f}"),
+    }
+    layout = {"xaxis": axis(f"Loading on {factor}", rangemode="tozero"), "yaxis": row_axis(names) | {"showgrid": True}}
+    caption = ""
+    if results.standard_errors is not None:
+        errors = _Z_95 * results.standard_errors[factor].to_numpy()[rows]
+        trace["error_x"] = {"array": errors, "color": MUTED, "thickness": 1.2, "width": 0}
+        caption = "Lines are 95% intervals, from halves of the samples."
+    elif (shares := _shares(results, factor, rows)) is not None:
+        heading, caption, values = shares
+        ticks = [f"{share:.0%}" if np.isfinite(share) else "" for share in values]
+        layout["yaxis2"] = row_axis(names) | axis(heading, overlaying="y", side="right", tickmode="array")
+        layout["yaxis2"] |= {"tickvals": names, "ticktext": ticks}
+        # Plotly draws only the axes that a trace uses.
+        anchor = {**points(0, opacity=0), "x": loadings, "y": names, "yaxis": "y2", "hoverinfo": "skip"}
+        return Figure(title="Top features", caption=caption, data=[trace, anchor], layout=layout, height=_tall(rows))
+    return Figure(title="Top features", caption=caption, data=[trace], layout=layout, height=_tall(rows))
+
+
+def _shares(results: Results, factor: str, rows: np.ndarray) -> tuple[str, str, np.ndarray] | None:
+    """Return what stands in for an interval, which would mislead round a shrunk loading."""
+    for table, heading, caption in (
+        (results.selection_frequency, "Selected in halves", "On the right, the share of halves that select each."),
+        (results.inclusion, "Inclusion probability", "On the right, the probability that a loading is not zero."),
+    ):
+        if table is not None:
+            return heading, caption, table[factor].to_numpy()[rows]
+    return None
+
+
+def feature_heatmap(results: Results, factor: str, rows: np.ndarray) -> Figure:
+    title, profiles = "Their values in each sample", results.top_profiles
+    rows = rows[np.isin(rows, profiles.columns)]
+    if not rows.size:
+        return _emptied(title, factor)
+    order = np.argsort(results.scores[factor].to_numpy()[profiles.index], kind="stable")
+    values = profiles.to_numpy()[np.ix_(order, profiles.columns.get_indexer(rows))]
+    # The loadings beside this figure carry the ids, so a feature with no other name is shown by its description.
+    known = zip(results.features["name"].iloc[rows].items(), descriptions(results, rows), strict=True)
+    names = categories(_opening(text) if text and name == key else name for (key, name), text in known)
+    samples = categories(results.scores.index[profiles.index[order]], HOVER_WIDTH)
+    trace = {
+        "type": "heatmap",
+        "z": np.round(values.T.astype(np.float64), 1),
+        "x": samples,
+        "y": names,
+        "zmin": -_STANDARD_RANGE,
+        "zmax": _STANDARD_RANGE,
+        "colorscale": DIVERGING,
+        "colorbar": {**COLOUR_BAR, "len": 0.5, "tickvals": [-2, 0, 2], "title": {"text": "SD"}},
+        "hoverongaps": False,
+        "hovertemplate": hover("%{y}", "%{x}", "%{z:.1f} SD from the mean"),
+    }
+    across = category_axis(samples, showticklabels=False) | axis(f"Samples, lowest {factor} score first")
+    n = len(results.scores)
+    return Figure(
+        title=title,
+        note=f"Shows {len(samples):,} of {n:,} samples." * (len(samples) < n),
+        data=[trace],
+        layout={"xaxis": across, "yaxis": row_axis(names)},
+        height=_tall(rows),
+    )
+
+
+def _opening(text: str) -> str:
+    return text if len(text) <= AXIS_WIDTH else f"{text[: AXIS_WIDTH - 1].rstrip()}…"
+
+
+def _tall(rows: np.ndarray) -> int:
+    return 60 + max(16 * len(rows), min(32 * len(rows), 320))
+
+
+def _emptied(title: str, factor: str) -> Figure:
+    return Figure(title=title, caption=f"Every loading of {factor} is zero.")
+
+
+def unique_variances(results: Results) -> Figure:
+    title = "What is unique to each feature"
+    if not results.n_factors:
+        return Figure(title=title, caption="With no factors, all of each feature's variance is unique to it.")
+    features = results.features
+    shares = np.clip(1 - features["communality"].to_numpy()[features["unique_variance"].to_numpy() > 0], 0, 1)
+    counts, edges = np.histogram(shares, _BINS if len(shares) > 5 * _BINS else _BINS // 2, (0, 1))
+    trace = {
+        "type": "bar",
+        "x": (edges[1:] + edges[:-1]) / 2,
+        "y": counts,
+        "marker": {"color": BLUE},
+        "hovertemplate": hover("%{y:,} features near %{x:.0%}"),
+    }
+    return Figure(
+        title=title,
+        caption=f"The factors leave {np.median(shares):.0%} of the median feature's variance. A pile at zero "
+        "would be a sign of too many factors or of duplicated features.",
+        data=[trace],
+        layout={
+            "xaxis": axis("Unique variance, as a share of the feature's variance", tickformat=".0%", range=[0, 1.02]),
+            "yaxis": axis("Features"),
+            "bargap": 0.08,
+        },
+    )
+
+
+def pca_contrast(results: Results) -> Figure:
+    title = "The contrast with PCA"
+    if not results.n_factors:
+        return no_factors(title)
+    left = results.pca[["factor_diagonal", "pca_diagonal"]].to_numpy()
+    compared = np.flatnonzero(np.isfinite(left).all(axis=1))
+    rows = compared[thinned(np.diff(left[compared]), _MOST_POINTS)]
+    trace = {
+        **points(len(rows)),
+        "name": "feature",
+        "x": left[rows, 0],
+        "y": left[rows, 1],
+        "text": feature_labels(results, rows),
+        "hovertemplate": hover("%{text}", "factors leave %{x:.3f}, PCA leaves %{y:.3f}"),
+    }
+    ends = np.array([min(left[rows].min(), 0), left[rows].max()])
+    return Figure(
+        title=title,
+        caption="Below the line, PCA takes up variance that the factor model counts as the feature's own.",
+        note=thinning_note(len(rows), len(left), "feature"),
+        data=[trace, guide("equal", ends, ends, MUTED)],
+        layout={"xaxis": axis("Variance left by the factors"), "yaxis": axis("Variance left by PCA")},
+    )

@@ -1,0 +1,91 @@
+"""What a figure is, and the look that all of them share."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+Spec = dict[str, Any]
+
+INK, MUTED, FAINT, GRID = "#1c2530", "#5b6673", "#b4bcc6", "#e9ecf0"
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness. Their yellow is too
+# pale on white.
+BLUE, ORANGE, GREEN, PURPLE, SKY, RED = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
+PALETTE = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED, INK)
+SYMBOLS = ("circle", "diamond", "square", "triangle-up", "triangle-down", "cross", "x")
+DIVERGING = [[0, "#08508a"], [0.25, "#6aaed6"], [0.5, "#f7f7f7"], [0.75, "#f0a06a"], [1, "#a83e00"]]
+SEQUENTIAL = [[0, "#f6f8fa"], [0.3, "#c9dfef"], [0.6, "#4f9bcb"], [1, "#08406f"]]
+COLOUR_BAR = {"thickness": 10, "outlinewidth": 0, "xpad": 4}
+
+_AXIS = {
+    "automargin": True,
+    "gridcolor": GRID,
+    "zerolinecolor": FAINT,
+    "tickfont": {"color": MUTED, "size": 11},
+    "title": {"font": {"size": 12, "color": MUTED}, "standoff": 8},
+    "ticklabelstandoff": 4,
+}
+_TEMPLATE = {
+    "layout": {
+        "font": {"family": "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif", "size": 12, "color": INK},
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "hovermode": "closest",
+        "hoverlabel": {"bgcolor": "white", "bordercolor": FAINT, "font": {"color": INK}, "align": "left"},
+        "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "itemsizing": "constant"},
+        "margin": {"l": 8, "r": 12, "t": 12, "b": 8},
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+    }
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Figure:
+    """Traces and layout hold escaped text, and the three strings hold plain text.
+
+    A figure without traces has nothing to show, and its caption says why.
+    """
+
+    title: str
+    caption: str = ""
+    note: str = ""  # says so if points were left out
+    data: list[Spec] = field(default_factory=list)
+    layout: Spec = field(default_factory=dict)
+    height: int = 320  # pixels
+
+    def spec(self) -> Spec:
+        """Return what Plotly takes."""
+        return {"data": self.data, "layout": {"template": _TEMPLATE, "showlegend": False, **self.layout}}
+
+
+def no_factors(title: str) -> Figure:
+    return Figure(title=title, caption="The model has no factors.")
+
+
+def axis(title: str, **settings: Any) -> Spec:
+    return {"title": {"text": title}, **settings}
+
+
+def category_axis(labels: list[str], **settings: Any) -> Spec:
+    """Return an axis that keeps the labels' order, and never takes them for numbers or dates."""
+    return {"type": "category", "categoryorder": "array", "categoryarray": labels, "showgrid": False, **settings}
+
+
+def row_axis(labels: list[str]) -> Spec:
+    """Return a vertical axis with every label, the first at the top."""
+    return category_axis(labels, range=[len(labels) - 0.5, -0.5], dtick=1, fixedrange=True)
+
+
+def hover(*lines: str) -> str:
+    return "<br>".join(lines) + "<extra></extra>"
+
+
+def points(count: int, **marker: Any) -> Spec:
+    """Return a scatter trace without its data. The more points a figure has, the lighter each is."""
+    size, opacity = (8, 0.85) if count <= 150 else (6, 0.8) if count <= 800 else (4, 0.6)
+    return {"type": "scatter", "mode": "markers", "marker": {"size": size, "opacity": opacity, "color": BLUE, **marker}}
+
+
+def guide(name: str, x: Any, y: Any, colour: str = RED) -> Spec:
+    """Return a dashed line to read the data against."""
+    line = {"color": colour, "dash": "dash", "width": 1.5}
+    return {"type": "scatter", "mode": "lines", "name": name, "x": x, "y": y, "line": line, "hoverinfo": "skip"}

@@ -1,0 +1,19 @@
+"""What each grade looks like, and what it tells the reader."""
+
+from typing import NamedTuple
+
+from loadstone.report.figures.style import FAINT, GREEN, ORANGE, PURPLE, SKY
+
+
+class Grade(NamedTuple):
+    colour: str
+    meaning: str
+
+
+GRADES = {
+    "reproducible": Grade(GREEN, "comes back in separate halves of the samples"),
+    "weak": Grade(FAINT, "does not come back clearly in separate halves"),
+    "technical": Grade(ORANGE, "tracks a measure of sample quality"),
+    "one-sample": Grade(PURPLE, "rests mostly on a single sample"),
+    "unchecked": Grade(SKY, "was not tested in separate halves"),
+}

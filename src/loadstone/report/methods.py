@@ -1,0 +1,171 @@
+"""What was done in a run, in words: a list of facts for the reader, and a paragraph for a paper."""
+
+from collections.abc import Iterator
+
+from loadstone.checks.grades import REPRODUCIBLE
+from loadstone.errors import counted
+from loadstone.report.labels import listed, percent, probability, shortened
+from loadstone.results import Results
+
+RULES = {
+    "balanced": "Balanced parallel analysis",
+    "parallel": "Plain parallel analysis",
+    "bai-ng": "Bai and Ng's criterion",
+    "ratio": "Largest eigenvalue ratio",
+    "held-out": "Held-out likelihood",
+}
+_PENALTIES = {
+    "ridge": "a ridge penalty",
+    "lasso": "a lasso penalty",
+    "elastic-net": "an elastic-net penalty",
+    "mcp": "a minimax concave penalty",
+    "adaptive": "a spike-and-slab prior, learned for each factor by empirical Bayes,",
+}
+_STRENGTH_RULES = {
+    "auto": "the threshold that 0.27% of pure-noise loadings pass",
+    "cv": "the least held-out error in five-fold cross-validation",
+    "bic": "the least Bayesian information criterion",
+}
+_SCALES = {"standardised": "centred and scaled to unit variance", "centred": "centred but not scaled"}
+
+
+def title(results: Results) -> str:
+    return shortened(results.run["input"] or "Factor analysis")
+
+
+def facts(results: Results) -> dict[str, str]:
+    """Return the settings and the outcome of the fit, by heading."""
+    run, weights = results.run, results.samples["weight"]
+    convergence, test = run["convergence"], run["fit_test"]
+    found = {
+        "Model": f"{counted(results.n_factors, 'factor')}, by {'penalised least squares' if run['penalty'] else run['method']}",
+        "Features": _SCALES[run["scale"]],
+        "Removed first": ", ".join(run["covariates"]),
+        "Sample weights": (
+            f"{weights.min():.2g} to {weights.max():.2g}, lower for noisier samples"
+            if run["sample_noise"] == "estimate"
+            else "equal"
+        ),
+        "Penalty": run["penalty"]
+        and run["penalty"] + (f", {_strength(results)}" if run["strength"] is not None else ""),
+        "Rotation": results.n_factors > 1 and f"{run['rotation']}; {run['normalisation']}",
+        "Convergence": results.n_factors
+        and f"{'reached in' if convergence['converged'] else 'NOT reached in'} {counted(convergence['n_iter'], 'step')}",
+        "Test of fit": test
+        and test["p_value"] is not None
+        and f"χ² = {test['statistic']:,.1f} on {test['dof']:,} degrees of freedom, p = {probability(test['p_value'])}",
+        "Replication": results.n_factors
+        and (f"{counted(run['n_splits'], 'split')} into halves" if run["n_splits"] else "not measured"),
+        "Version": f"Loadstone {run['versions']['loadstone']}, seed {run['seed']}",
+    }
+    return {heading: text for heading, text in found.items() if text}
+
+
+def choice(results: Results) -> str:
+    """Say how the number of factors came about."""
+    count = counted(results.n_factors, "factor")
+    if results.run["n_factors_rule"] == "given":
+        return f"The model has {count}, as asked."
+    return f"The model has {count}, by the first rule: it counts the eigenvalues above the noise line."
+
+
+def sparsity(results: Results) -> str:
+    run = results.run
+    if not results.n_factors:
+        return "The model has no factors."
+    if not is_sparse(results):
+        return "This fit is not sparse: every feature loads on every factor. For a sparse one, add --penalty lasso."
+    setting = "A learned prior has no strength to set." if run["strength"] is None else f"It has {_strength(results)}."
+    return (
+        f"This fit keeps {percent(run['nonzero_share'])} of the loadings. {setting} The factors explain "
+        f"{percent(run['variance_explained'])} of the variance, or {percent(run['refit_variance_explained'])} unshrunk."
+    )
+
+
+def is_sparse(results: Results) -> bool:
+    return results.run["penalty"] not in (None, "ridge") and results.run["strength"] != 0
+
+
+def _strength(results: Results) -> str:
+    run = results.run
+    rule = "cv" if (run["penalty"], run["strength_rule"]) == ("ridge", "auto") else run["strength_rule"]
+    return f"strength {run['strength']:.3g}" + (f" ({_STRENGTH_RULES[rule]})" if rule in _STRENGTH_RULES else "")
+
+
+def paragraph(results: Results) -> str:
+    """Return the methods of this very run. A step that was not taken is not mentioned."""
+    run = results.run
+    parts = (_preparation(results), _model(results), _checks(results), run["subsample_notes"])
+    closing = f"The analysis used Loadstone {run['versions']['loadstone']} with random seed {run['seed']}."
+    return " ".join([*(sentence for part in parts for sentence in part), closing])
+
+
+def _preparation(results: Results) -> Iterator[str]:
+    run = results.run
+    yield f"The data held {counted(run['n_samples'], 'sample')} and {counted(run['n_features_read'], 'feature')}."
+    yield from run["preprocessing_notes"]
+    if run["covariates"]:
+        yield f"The effects of {listed(run['covariates'])} were removed from each feature by linear regression."
+    yield f"The {run['n_features']:,} analysed features were {_SCALES[run['scale']]}."
+    if run["sample_noise"] == "estimate":
+        yield "Each sample was weighted by the inverse of its estimated noise variance."
+
+
+def _model(results: Results) -> Iterator[str]:
+    run, q = results.run, results.n_factors
+    if run["n_factors_rule"] == "given":
+        yield f"The number of factors was set to {q}."
+    else:
+        yield (
+            f"Parallel analysis, which counts the eigenvalues above the 95% point of the largest that independent "
+            f"features would give, chose {counted(q, 'factor') if q else 'no factor'}."
+        )
+    if not q:
+        return
+    kind = "correlated" if run["normalisation"].endswith(" correlated") else "uncorrelated"
+    factors = f"{q} {kind} factors" if q > 1 else "one factor"
+    rotated = q > 1 and run["rotation"] != "none" and not is_sparse(results)
+    rotation = f", followed by {run['rotation']} rotation" if rotated else ""
+    if run["penalty"] is None:
+        yield f"A common-factor model with {factors} was fitted by maximum likelihood{rotation}."
+        yield "Factor scores are regression scores."
+    else:
+        strength = "" if run["strength"] is None else f", at {_strength(results)}"
+        penalty = _PENALTIES[run["penalty"]]
+        yield f"A model with {factors} was fitted by least squares with {penalty} on the loadings{strength}{rotation}."
+        if run["weights"]:
+            yield "Each feature was weighted by the inverse of its noise variance."
+        if is_sparse(results):
+            yield f"Of the loadings, {percent(run['nonzero_share'])} were non-zero."
+    if not run["convergence"]["converged"]:
+        yield f"The fit had not converged after {counted(run['convergence']['n_iter'], 'step')}."
+
+
+def _checks(results: Results) -> Iterator[str]:
+    run, q = results.run, results.n_factors
+    if q and run["n_splits"]:
+        yield (
+            f"Replication was the median Tucker congruence between the loadings fitted to two disjoint halves of the "
+            f"samples, over {counted(run['n_splits'], 'random split')}. A factor was graded reproducible at "
+            f"{REPRODUCIBLE} or more, unless one sample held over half of its score variance or it tracked a measure "
+            "of sample quality."
+        )
+        measured = "Selection frequencies" if results.standard_errors is None else "Standard errors of the loadings"
+        yield f"{measured} came from the same halves."
+    elif q:
+        yield "Replication was not measured."
+    if tested := results.associations.loc[results.associations["source"] == "trait", "trait"].nunique():
+        yield (
+            f"Scores were tested against {counted(tested, 'sample trait')} by linear models on rank-based normal "
+            "scores, taking the samples to be independent"
+            + ", with Šidák's correction for the number of factors" * (q > 1)
+            + f"{' and' if q > 1 else ', with'} Bonferroni's correction for the number of traits" * (tested > 1)
+            + "."
+        )
+    if sets := run["enrichment"]:
+        yield (
+            f"Over-representation of {counted(sets['n_sets'], 'gene set')} at each end of each factor was tested by the "
+            f"hypergeometric distribution, with genes matched by the column “{sets['id_column']}”, the analysed genes "
+            "as background and Benjamini–Hochberg false discovery rates."
+        )
+        yield sets["assumption"]

@@ -1,0 +1,11 @@
+"""How an analysis shows itself in a notebook: plain HTML, with no script."""
+
+from loadstone.report.templating import fill
+from loadstone.results import Results
+
+_MOST_FACTORS, _MOST_FINDINGS = 25, 10
+
+
+def summary_html(results: Results) -> str:
+    """Return the verdict, the table of factors and the warnings."""
+    return fill("notebook.html", results=results, most_factors=_MOST_FACTORS, most_findings=_MOST_FINDINGS)

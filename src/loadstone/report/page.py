@@ -1,0 +1,106 @@
+"""The report: one HTML file that holds its own data, style and scripts."""
+
+from dataclasses import dataclass, field
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from loadstone.checks.residuals import ONE_SAMPLE
+from loadstone.report import methods
+from loadstone.report.cards import cards, leads
+from loadstone.report.explorer import drawn_samples, explorer, first_view
+from loadstone.report.figures import factors, features, samples
+from loadstone.report.figures.style import Figure, Spec
+from loadstone.report.labels import decimal
+from loadstone.report.links import significant_links, telling_trait
+from loadstone.report.packing import pack_json
+from loadstone.report.search import search_index
+from loadstone.report.templating import fill
+from loadstone.results import Results
+
+LARGEST = 14_900_000  # bytes; the search data get what the rest of the page leaves
+
+_SCRIPTS = ("packing.js", "plots.js", "explorer.js", "search.js", "controls.js")
+_SEARCH_SLOT = b"<!--search-->"  # escaped text cannot hold it
+_SEARCH_MARKUP = 2000  # bytes
+_MODULE_PLOTS, _MODULE_POINTS = 3, 2000
+
+
+@dataclass(slots=True)
+class _Plots:
+    """The figures that the templates have placed, for the browser to draw as they come into view."""
+
+    picker: dict[str, Any] | None
+    specs: list[Spec] = field(default_factory=list)
+
+    def add(self, figure: Figure) -> int:
+        self.specs.append(figure.spec())
+        return len(self.specs) - 1
+
+    def packed(self) -> str:
+        return pack_json({"figures": self.specs, "explorer": self.picker})
+
+
+def render(results: Results) -> str:
+    """Return the whole page."""
+    from plotly.offline import get_plotlyjs
+
+    scores, picker = None, None
+    if results.n_factors:
+        rows = drawn_samples(results)
+        scores = samples.score_plot(results, *first_view(results), rows)
+        picker = explorer(results, rows) | {"layout": scores.spec()["layout"]}
+    assets = files("loadstone.report") / "assets"
+    page = fill(
+        "page.html",
+        results=results,
+        title=methods.title(results),
+        plots=_Plots(picker),
+        scores=scores,
+        style=(assets / "report.css").read_text(encoding="utf-8"),
+        script="\n".join((assets / name).read_text(encoding="utf-8") for name in _SCRIPTS),
+        plotly=get_plotlyjs(),
+        **_overview(results),
+        **_leftovers(results),
+    ).encode(errors="replace")  # a file's name need not be valid Unicode
+    index = search_index(results, LARGEST - _SEARCH_MARKUP - len(page))
+    example = results.features["name"].iloc[results.features["communality"].argmax()]
+    search = fill("search.html", results=results, search=index, example=example)
+    return page.replace(_SEARCH_SLOT, search.encode(errors="replace"), 1).decode()
+
+
+def _overview(results: Results) -> dict[str, Any]:
+    made, findings = cards(results), results.findings
+    return {
+        # What went wrong in the run comes before what the diagnosis found in the data.
+        "warnings": findings.sort_values("kind", key=lambda kind: kind != "warning", kind="stable")["text"].tolist(),
+        "cards": made,
+        "leads": leads(made),
+        "variance": factors.variance(results),
+        "spectrum": factors.spectrum(results),
+        "correlations": factors.factor_correlations(results),
+        "associations": factors.associations(results),
+        "confounded": [
+            f"{pair.trait_a} and {pair.trait_b} (strength {decimal(pair.strength)})"
+            for pair in results.confounded_traits.itertuples()
+        ],
+        "path": factors.sparsity_path(results),
+        "methods": methods,
+    }
+
+
+def _leftovers(results: Results) -> dict[str, Any]:
+    links = significant_links(results.module_associations)
+    linked = [name for name, own in links.items() if any(link.source == "trait" for link in own)][:_MODULE_PLOTS]
+    traits = {name: telling_trait(results, name, links[name]) for name in linked}
+    return {
+        "ONE_SAMPLE": ONE_SAMPLE,
+        "module_links": links,
+        "module_plots": [samples.scores_by_trait(results.module_scores[m], traits[m], _MODULE_POINTS) for m in linked],
+        "misfit": samples.sample_misfit(results),
+        "flagged": results.samples[results.samples["flag"] != ""].sort_values("misfit", ascending=False),
+        "unique_variances": features.unique_variances(results),
+        "pca": features.pca_contrast(results),
+        "angles": np.degrees(results.run["pca"]["principal_angles"]),
+    }

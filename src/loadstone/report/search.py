@@ -1,0 +1,103 @@
+"""The data behind the search box, made to fit the room that the rest of the page leaves.
+
+In order of preference it holds every loading of every feature, the strongest loadings of every feature, or
+the strongest loadings of the features that the factors explain best.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from loadstone.errors import counted
+from loadstone.report.figures.features import descriptions
+from loadstone.report.packing import pack, pack_json
+from loadstone.results import Results
+
+_STEPS = 127  # a loading is a signed byte, in units of its own feature's largest loading over this
+_RUNGS = 4  # that unit is rounded up to a power of two with this many rungs to the octave, to be a byte too
+_SHARE_STEPS = 200
+_FEWEST_LOADINGS = 2  # of a feature; rather than show fewer, cover fewer features
+_BLOCK = 2**14  # features
+_DESCRIPTION_SHARE = 0.3  # of the room; longer descriptions are left out
+_MARGIN = 0.96  # a second try aims this far under the room
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SearchIndex:
+    """`names` packs ids, names, descriptions and the sizes below. `numbers` packs these bytes, one after another.
+
+    - (p,) communality × `shareSteps`
+    - (p,) rung: a feature's unit is ``unit × 2 ** (−rung / rungs)``
+    - (p, kept) loadings, signed, in that unit
+    - (p, kept) their factors, as two planes of low and high bytes; absent if every loading is kept
+    """
+
+    names: str
+    numbers: str
+    kept: int
+    coverage: str  # one sentence for the reader
+
+
+def search_index(results: Results, room: int) -> SearchIndex:
+    """Pack the loadings into at most `room` characters."""
+    loadings, communality = results.loadings.to_numpy(), results.features["communality"].to_numpy()
+    ids, names = (np.asarray(text.astype(str), object) for text in (results.loadings.index, results.features["name"]))
+    names = np.where(names == ids, "", names)
+    p, q = loadings.shape
+    largest = float(max(loadings.max(initial=0), -loadings.min(initial=0))) or 1.0
+    scales = {"unit": largest / _STEPS, "rungs": _RUNGS, "shareSteps": _SHARE_STEPS}
+    scales["standardised"] = results.run["scale"] == "standardised"
+    # A loading seldom packs into less than a character, so a larger first try would be wasted.
+    rows, kept = np.arange(p), q if p * q <= room else min(q, max(room // (3 * p), _FEWEST_LOADINGS))
+    described = np.array(descriptions(results, rows), object)
+    if not 0 < sum(map(len, described)) <= _DESCRIPTION_SHARE * room:
+        described = described[:0]
+    while True:
+        words = {"ids": ids[rows], "names": names[rows], "descriptions": described[rows] if described.size else []}
+        text = pack_json(words | scales)
+        while True:
+            numbers = pack(_bytes(loadings, communality, rows, kept, largest))
+            if len(text) + len(numbers) <= room:
+                coverage = _coverage(
+                    len(rows), p, kept, q, "id, name or description" if described.size else "id or name"
+                )
+                return SearchIndex(names=text, numbers=numbers, kept=kept, coverage=coverage)
+            if kept <= _FEWEST_LOADINGS:
+                break
+            # Once some loadings are left out, each of the others needs its factor's number too.
+            affordable = kept * (room - len(text)) / len(numbers) / (2 if kept == q else 1)
+            kept = max(int(affordable), _FEWEST_LOADINGS)
+        count = int(len(rows) * _MARGIN * room / (len(text) + len(numbers)))
+        rows = np.sort(np.argsort(-communality, kind="stable")[: max(count, 0)])
+        if not rows.size:
+            return SearchIndex(
+                names="", numbers="", kept=0, coverage="The page has no room for a search: see loadings.tsv."
+            )
+
+
+def _bytes(loadings: np.ndarray, communality: np.ndarray, rows: np.ndarray, kept: int, largest: float) -> bytes:
+    rungs, steps, factors = [], [], []
+    for start in range(0, len(rows), _BLOCK):
+        block = loadings[rows[start : start + _BLOCK]] / largest
+        if kept < block.shape[1]:
+            strongest = np.sort(np.argpartition(-np.abs(block), kept, axis=1)[:, :kept], axis=1)
+            block = np.take_along_axis(block, strongest, axis=1)
+            factors.append(strongest.astype(np.uint16))
+        rung = np.floor(-_RUNGS * np.log2(np.abs(block).max(axis=1, initial=2 ** (-255 / _RUNGS))))
+        rungs.append(rung.astype(np.uint8))
+        steps.append(np.round(block * (_STEPS * 2 ** (rung / _RUNGS))[:, None]).astype(np.int8))
+    shares = np.round(np.clip(communality[rows], 0, 1) * _SHARE_STEPS).astype(np.uint8)
+    planes = [(part >> shift).astype(np.uint8) for shift in (0, 8) for part in factors]
+    return b"".join(part.tobytes() for part in (shares, *rungs, *steps, *planes))
+
+
+def _coverage(covered: int, p: int, kept: int, q: int, keys: str) -> str:
+    which = (
+        f"all {counted(p, 'analysed feature')}"
+        if covered == p
+        else f"only the {covered:,} of {p:,} analysed features that the factors explain best"
+    )
+    shown = "" if kept == q else f", and shows the {kept} strongest of each one's {q} loadings"
+    reason = "" if (covered, kept) == (p, q) else "To keep this file small, "
+    sentence = f"{reason}{'the' if reason else 'The'} search covers {which}, by {keys}{shown}."
+    return sentence + " Values are rounded; loadings.tsv has them all in full." * (q > 0)
