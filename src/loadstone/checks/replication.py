@@ -20,6 +20,7 @@ from loadstone.matrix.threads import in_threads
 from loadstone.model.alignment import congruence, match_columns, principal_angles
 
 _ALWAYS_INCLUDED = 50  # each factor's top features, when features are subsampled
+_THREADED_CELLS = 400_000  # smaller fits spend their time in Python, where threads only wait for each other
 _NOISE_UNITS = 3.0  # a dense fit counts as selecting a loading this many null standard errors from zero
 
 
@@ -50,6 +51,11 @@ class _Half:
 def fewest_samples(n_effects: int = 0) -> int:
     """Return the samples that it takes to fit one factor in each half, beside `n_effects` coefficients."""
     return 2 * (n_effects + 3)
+
+
+def beyond_noise(loadings: np.ndarray, deviations: np.ndarray, dof: int) -> np.ndarray:
+    """Tell which (p, q) loadings of a dense fit count as selected, given the features' (p, 1) standard deviations."""
+    return np.asarray(np.abs(loadings) > deviations * (_NOISE_UNITS / np.sqrt(dof + _NOISE_UNITS**2)))
 
 
 def stability(
@@ -96,10 +102,11 @@ def stability(
         partial(_split, halves, reference, is_random, rng.permutation(len(subset.rows)))
         for rng in np.random.default_rng(seed).spawn(n_splits)
     )
+    results = in_threads(jobs) if base.shape[0] * base.shape[1] > _THREADED_CELLS else (job() for job in jobs)
     agreement, subspace, shrinkage = [], [], []
     squares, selections, counts = np.zeros(reference.shape), np.zeros(reference.shape), np.zeros(q)
     with progress.task("Fitting halves", n_splits) as advance, progress.reported_to(None):
-        for a, b, congruences, cosine, ratios in in_threads(jobs):
+        for a, b, congruences, cosine, ratios in results:
             both = a.matched & b.matched
             squares += np.square(a.coefficients - b.coefficients) * both
             selections += a.selected
@@ -169,7 +176,7 @@ def _fit_half(
     if getattr(fit, "is_sparse", False):
         selected = solution.loadings @ matching != 0
     else:
-        selected = np.abs(coefficients) > units * (_NOISE_UNITS / np.sqrt(study.dof + _NOISE_UNITS**2))
+        selected = beyond_noise(coefficients, units, study.dof)
     return _Half(
         study=study,
         coefficients=scaling.spread(coefficients),

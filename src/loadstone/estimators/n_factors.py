@@ -10,7 +10,7 @@ from loadstone.fitting.n_factors import MOST_FACTORS, FactorCount, balanced
 from loadstone.fitting.sample_noise import balance
 from loadstone.matrix.sources import GRAM_LIMIT
 from loadstone.matrix.standardization import standardize_part
-from loadstone.matrix.subsets import subset_of
+from loadstone.matrix.subsets import Subset, subset_of
 
 _OTHER_RULES = {
     "parallel": other_rules.parallel,
@@ -42,13 +42,18 @@ def choose_n_factors(
     study, _ = accept(X).standardized(covariates)
     if method == "balanced":
         return report_limit(balanced(balance(study), most, seed))
-    n, p = study.Z.shape
-    # One side is kept short, so that each of the many spectra is one Gram matrix.
-    most_sides = (GRAM_LIMIT // 2, p) if n <= p else (n, GRAM_LIMIT // 2)
-    subset = subset_of((n, p), seed, cells=_OTHER_RULES_CELLS, most=most_sides if n * p > _OTHER_RULES_CELLS else None)
+    subset = subset_for_rules(study.Z.shape, seed)
     if note := subset.note(f"The {method} rule"):
         study = standardize_part(subset.take(study.Z).dense().kept(), study.design[subset.rows])
     return report_limit(replace(_OTHER_RULES[method](study.kept(), most, seed), note=note))
+
+
+def subset_for_rules(shape: tuple[int, int], seed: int) -> Subset:
+    """Return the part of the data that the four other rules look at."""
+    n, p = shape
+    # One side is kept short, so that each of the many spectra is one Gram matrix.
+    most_sides = (GRAM_LIMIT // 2, p) if n <= p else (n, GRAM_LIMIT // 2)
+    return subset_of(shape, seed, cells=_OTHER_RULES_CELLS, most=most_sides if n * p > _OTHER_RULES_CELLS else None)
 
 
 def report_limit(count: FactorCount) -> FactorCount:

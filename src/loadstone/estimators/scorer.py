@@ -62,22 +62,24 @@ class Scorer:
         return Z.filled(self.assess(Z).factors, self.loadings) if Z.has_gaps else Z
 
     def restricted(self, present: np.ndarray) -> "Scorer":
-        """Return the scorer for data that hold only the features where the (p,) mask `present` is true.
+        """Return the scorer for data that hold only `present`: a (p,) mask, or positions in the data's order.
 
         The absent ones count as gaps in every sample, without a dense matrix of NaN.
         """
-        seen = present[self.scaling.active]
-        if not seen.any():
+        is_active = self.scaling.deviations > 0
+        seen = (np.cumsum(is_active) - 1)[present][is_active[present]]
+        if not seen.size:
             raise InputError("None of the features that the model uses is present.")
         loadings, unique = self.loadings[seen], self.unique_variances[seen]
         weighted = loadings / unique[:, None]
         to_factors = factor_posterior(weighted, loadings.T @ weighted).means
+        absent_loadings, absent_map = (np.delete(rows, seen, axis=0) for rows in (self.loadings, self.score_map))
         return replace(
             self,
             scaling=Scaling(
                 coefficients=self.scaling.coefficients[present], deviations=self.scaling.deviations[present]
             ),
-            score_map=self.score_map[seen] + to_factors @ (self.loadings[~seen].T @ self.score_map[~seen]),
+            score_map=self.score_map[seen] + to_factors @ (absent_loadings.T @ absent_map),
             loadings=loadings,
             unique_variances=unique,
         )

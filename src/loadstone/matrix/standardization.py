@@ -132,10 +132,14 @@ def standardize(
 
 
 def standardize_part(part: Matrix, design: np.ndarray, weights: np.ndarray | None = None) -> Standardized:
-    """Standardise some samples as a study of their own. Their rows of the design may lack some levels."""
+    """Standardise some samples as a study of their own, given their rows of the design."""
+    return standardize(part, part_of_design(design), None if weights is None else weights / weights.mean())
+
+
+def part_of_design(design: np.ndarray) -> np.ndarray:
+    """Return a design of full rank that spans these rows of another, which may lack some levels."""
     basis, sizes, _ = np.linalg.svd(design[:, 1:] - design[:, 1:].mean(axis=0), full_matrices=False)
-    design = np.column_stack([design[:, 0], basis[:, sizes > 1e-8] * np.sqrt(len(design))])
-    return standardize(part, design, None if weights is None else weights / weights.mean())
+    return np.column_stack([design[:, 0], basis[:, sizes > 1e-8] * np.sqrt(len(design))])
 
 
 def infinite_values(affected: np.ndarray, p: int, names: Sequence[object] | np.ndarray | None) -> InputError:
