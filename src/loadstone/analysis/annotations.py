@@ -1,0 +1,72 @@
+"""The user's own columns about samples and features: their types, the covariates among them, and genes' names."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loadstone.errors import InputError, examples
+from loadstone.estimators.covariates import level_labels
+
+_SYMBOL_COLUMNS = (r"(gene|hgnc|hugo|mgi)?symbols?", r"(external)?(gene|feature)names?", r"genes?|name")
+
+
+def plain(annotations: pd.DataFrame) -> pd.DataFrame:
+    """Return a copy whose columns have distinct text names, and hold numbers, dates, truth values or text."""
+    columns: dict[str, pd.Series] = {}
+    for label, column in annotations.reset_index(drop=True).infer_objects().items():
+        name = str(label)
+        while name in columns:
+            name += "_"
+        if isinstance(column.dtype, pd.SparseDtype):
+            column = column.sparse.to_dense()
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            levels = level_labels(column.cat.categories)
+            column = column.cat.rename_categories(levels) if len(set(levels)) == len(levels) else _as_text(column)
+        elif column.dtype.kind not in "biufmM" and pd.api.types.infer_dtype(column) not in ("string", "boolean"):
+            column = _as_text(column)
+        columns[name] = column
+    return pd.DataFrame(columns, index=range(len(annotations))).set_axis(annotations.index)
+
+
+def with_categories(traits: pd.DataFrame, names: Any) -> pd.DataFrame:
+    """Return the traits with the named ones as categories, such as a batch that is coded 1, 2, 3."""
+    traits = traits.copy()
+    for name in chosen_columns(traits, names, "categorical"):
+        traits[name] = _as_text(traits[name]).astype("category")
+    return traits
+
+
+def chosen_columns(traits: pd.DataFrame, names: Any, option: str) -> list[str]:
+    """Return the columns that an option names, as a list or as ``"A,B"``. Each must exist."""
+    if isinstance(names, str):
+        names = [names] if names in traits else [name.strip() for name in names.split(",") if name.strip()]
+    elif names is not None and not isinstance(names, list | tuple | pd.Index):
+        raise InputError(f"{option} must name columns of the sample sheet, and cannot be a {type(names).__name__}.")
+    names = [] if names is None else list(dict.fromkeys(map(str, names)))
+    if absent := [name for name in names if name not in traits]:
+        known = (
+            f"The samples have {examples(traits.columns, 20)}." if traits.shape[1] else "The samples have no traits."
+        )
+        raise InputError(
+            f"Cannot find the {option} {examples([repr(name) for name in absent])}. {known} "
+            "Give a sheet with that column (--samples, or samples= in Python)."
+        )
+    return names
+
+
+def display_names(annotations: pd.DataFrame) -> np.ndarray:
+    """Return each feature's symbol, if a column holds one, and otherwise its id."""
+    names = annotations.index.to_numpy(dtype=object, copy=True)
+    for pattern in _SYMBOL_COLUMNS:
+        for label, column in annotations.items():
+            if re.fullmatch(pattern, re.sub(r"[\W_]", "", label.lower())) and column.dtype.kind == "O":
+                named = (column.notna() & ~column.isin(["", "-", "---"])).to_numpy()
+                names[named] = column[named].astype(str).to_numpy()
+                return names
+    return names
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    return pd.Series(level_labels(column), index=column.index, dtype=object).where(column.notna())

@@ -1,0 +1,142 @@
+"""The checks that need the data again. Each runs on all of them, on a stated subsample, or is skipped with a note."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loadstone import progress
+from loadstone.analysis.options import Options
+from loadstone.analysis.study import Study
+from loadstone.checks.diagnosis import Diagnosis, diagnose
+from loadstone.checks.grades import level_and_spread
+from loadstone.checks.pca import PcaComparison, compare_with_pca
+from loadstone.checks.replication import Stability, stability
+from loadstone.errors import InputError, LoadstoneWarning
+from loadstone.estimators.base import FactorEstimator
+from loadstone.estimators.inputs import Data
+from loadstone.estimators.n_factors import METHODS, choose_n_factors, subset_for_rules
+from loadstone.estimators.path import PenaltyPath, penalty_path
+from loadstone.fitting.n_factors import FactorCount
+from loadstone.matrix import as_matrix
+from loadstone.matrix.standardization import part_of_design
+from loadstone.matrix.subsets import Subset
+from loadstone.model.factor_model import FactorModel
+
+_CARD_SAMPLES, _CARD_FEATURES = 300, 20
+_MANY_ZEROS = 0.1  # from this share of cells on, a zero is taken to mean that a feature went undetected
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Evidence:
+    """What the checks found. A check that was skipped is None."""
+
+    diagnosis: Diagnosis
+    stability: Stability | None
+    spectrum: FactorCount
+    other_counts: dict[str, FactorCount]  # by rule
+    pca: PcaComparison
+    pca_features: np.ndarray  # positions of the features that `pca` covers
+    path: PenaltyPath | None
+    quality: pd.DataFrame
+    top_profiles: pd.DataFrame
+    subsample_notes: list[str]
+    skipped: list[str]
+
+
+def examine(fit: FactorEstimator, study: Study, options: Options) -> Evidence:
+    """Run every check on a fit."""
+    data, seed, skipped = study.data, options.random_state, []
+
+    def attempt(step: str, check: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        try:
+            with progress.task(step):
+                return check(*arguments, random_state=seed, **keywords)
+        except InputError as error:
+            skipped.append(f"{step} was skipped. {error}")
+            return None
+
+    with progress.task("Checking the residuals"):
+        diagnosis = diagnose(fit, data, covariates=study.covariates, random_state=seed)
+        spectrum = fit.n_factors_choice_ or choose_n_factors(data, covariates=study.covariates, random_state=seed)
+    halves = path = None
+    if options.n_splits:
+        halves = attempt("Resampling", stability, fit, data, options.n_splits, covariates=study.covariates)
+
+    # What follows is context, and decides nothing. So on large data it shares one subsample, which costs one pass.
+    subset = subset_for_rules(data.raw.shape, seed)
+    part = Data(raw=as_matrix(subset.take(data.raw).to_numpy()))
+    design = part_of_design(fit.scorer_.design(data, study.covariates)[subset.rows])
+    covariates = design[:, 1:] if design.shape[1] > 1 else None
+    with warnings.catch_warnings():  # they would be about fits that the user did not ask for
+        warnings.simplefilter("ignore", LoadstoneWarning)
+        counts = {
+            rule: attempt(f"The {rule} rule", choose_n_factors, part, rule, covariates=covariates)
+            for rule in METHODS[1:]
+        }
+        if getattr(fit, "is_sparse", False) and options.penalty != "adaptive" and fit.n_factors_:
+            alike = {name: getattr(fit, name) for name in ("penalty", "standardize", "sample_noise")}
+            path = attempt("The path of strengths", penalty_path, part, fit.n_factors_, covariates=covariates, **alike)
+    with progress.task("Comparing with PCA"):
+        pca, pca_features = _contrast_with_pca(fit, study, subset, part)
+
+    steps = f"The other rules for the number of factors{', the path' if path else ''} and the contrast with PCA"
+    return Evidence(
+        diagnosis=diagnosis,
+        stability=halves,
+        spectrum=spectrum,
+        other_counts={rule: count for rule, count in counts.items() if count},
+        pca=pca,
+        pca_features=pca_features,
+        path=path,
+        quality=_quality(study),
+        top_profiles=_top_profiles(fit, study, seed),
+        subsample_notes=[note for note in (diagnosis.note, halves and halves.note, subset.note(steps)) if note],
+        skipped=skipped,
+    )
+
+
+def _contrast_with_pca(
+    fit: FactorEstimator, study: Study, subset: Subset, part: Data
+) -> tuple[PcaComparison, np.ndarray]:
+    """Compare on `part`, which holds the `subset`. Also return the positions of the features that are covered."""
+    covariates = None if study.covariates is None else study.covariates.iloc[subset.rows]
+    if part.raw.shape == subset.of:
+        return compare_with_pca(fit, part, covariates=covariates), subset.columns
+    scorer = fit.scorer_.restricted(subset.columns)
+    positions = subset.columns[scorer.scaling.active]
+    units = scorer.scaling.deviations[scorer.scaling.active] / fit.scale_[positions]
+    model = FactorModel(scorer.loadings * units[:, None], scorer.unique_variances * units**2)
+    Z = scorer.completed(scorer.view(part, covariates))
+    analysed = Z.adjusted(rows=np.sqrt(fit.sample_weights_[subset.rows]), columns=units).kept()
+    return compare_with_pca(model, replace(part, raw=analysed)), positions
+
+
+def _quality(study: Study) -> pd.DataFrame:
+    """Return the measures of each sample that apply to these data."""
+    prepared, raw, found = study.prepared, study.data.raw, study.prepared.survey
+    measures = level_and_spread(raw.masked() if study.has_gaps else raw) if study.is_wide else {}
+    if prepared.depths is not None:
+        measures.pop("mean_level", None)  # once depth is divided out, it only repeats the share detected
+        measures["depth"] = prepared.depths
+    if prepared.preprocessing.transform != "none" or (study.is_wide and np.mean(found.glimpse == 0) > _MANY_ZEROS):
+        measures["share_detected"] = found.samples.detected / len(found.features.observed)
+    varying = {name: values for name, values in measures.items() if np.nanmin(values) < np.nanmax(values)}
+    return pd.DataFrame(varying, index=study.data.sample_ids)
+
+
+def _top_profiles(fit: FactorEstimator, study: Study, seed: int) -> pd.DataFrame:
+    """Return the standardised values of some samples on each factor's top features, by position."""
+    sizes, scaling = np.abs(fit.loadings_), fit.scorer_.scaling
+    top = np.argsort(-sizes, axis=0, kind="stable")[:_CARD_FEATURES]
+    columns = np.unique(top[np.take_along_axis(sizes, top, axis=0) > 0])
+    rows = np.sort(np.random.default_rng(seed).permutation(study.data.raw.shape[0])[:_CARD_SAMPLES])
+    values = np.empty((len(rows), 0))
+    if columns.size:
+        stored = Subset(rows=rows, columns=columns, of=study.data.raw.shape).take(study.data.raw).to_numpy()
+        expected = fit.scorer_.design(study.data, study.covariates)[rows] @ scaling.coefficients[columns].T
+        values = (stored - expected) / scaling.deviations[columns]
+    return pd.DataFrame(values, index=rows, columns=columns)

@@ -1,0 +1,110 @@
+"""Scores of new samples, by all that was learned from the training samples and by nothing else."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from loadstone.errors import InputError, counted, examples
+from loadstone.estimators.base import factor_names
+from loadstone.estimators.inputs import Data, warn
+from loadstone.estimators.scorer import Scorer
+from loadstone.fitting.scoring import SampleFit
+from loadstone.io.feature_keys import FeatureKeys
+from loadstone.io.preprocessing import Preprocessing
+from loadstone.io.profiles import Profiles
+from loadstone.io.same_scale import require_same_scale
+from loadstone.io.survey import survey
+from loadstone.matrix import as_matrix
+from loadstone.matrix.products import COLUMNS
+
+LEAST_OVERLAP = 0.2  # of the features that the model uses
+_POOR_RATIO, _POOR_DEVIATIONS = 1.5, 3.5  # a poor fit passes both: times the expected misfit, and robust z
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Projector:
+    """The two stored steps from values as they are read to scores."""
+
+    preprocessing: Preprocessing
+    scorer: Scorer
+
+    def project(self, profiles: Profiles, training_misfit: np.ndarray) -> pd.DataFrame:
+        """Return the scores, then the columns misfit and poor_fit."""
+        sources, present = self._matched(profiles.feature_ids)
+        # A matrix cannot reorder its columns without a copy, so the model takes on their order.
+        order = present[np.argsort(sources[present])]
+        preprocessing, analysed = self.preprocessing.take(order), self.preprocessing.analysed
+        raw = as_matrix(profiles.values).take(sources[order], COLUMNS)
+        found = survey(raw, preprocessing.keys.ids)
+        require_same_scale(preprocessing, raw, found)
+        matrix, _ = preprocessing.apply(raw, found.n_gaps > 0)
+
+        scorer = self.scorer.restricted((np.cumsum(analysed) - 1)[order[preprocessing.analysed]])
+        ids = profiles.sample_ids.rename("sample")
+        data = Data(raw=matrix, sample_ids=ids, feature_ids=preprocessing.keys.ids[preprocessing.analysed])
+        Z = scorer.view(data, self._covariates(profiles))
+        rows = scorer.assess(Z)
+        completed = Z.filled(rows.factors, scorer.loadings) if Z.has_gaps else Z
+        scores = pd.DataFrame(completed.times(scorer.score_map), ids, factor_names(scorer.score_map.shape[1]))
+
+        if (empty := rows.counts == 0).any():
+            warn(f"No value is observed in {counted(int(empty.sum()), 'sample')}, scored 0: {examples(ids[empty])}.")
+        if (poor := self._fits_poorly(rows, training_misfit)).any():
+            worst = ids[poor][np.argsort(-rows.misfit[poor], kind="stable")]
+            warn(
+                f"The model fits {int(poor.sum()):,} of {counted(len(ids), 'sample')} poorly: {examples(worst)}. "
+                "A sample of another tissue, batch or platform fits poorly, and its scores may mislead."
+            )
+        return scores.assign(misfit=rows.misfit, poor_fit=poor)
+
+    def _matched(self, ids: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+        """Return where each stored feature is among `ids` (−1 if nowhere), and the positions of those that are."""
+        stored = self.preprocessing
+        sources = stored.keys.positions_in(FeatureKeys.of(ids))
+        used = np.flatnonzero(stored.analysed)[self.scorer.scaling.active]
+        absent = stored.keys.ids[used[sources[used] < 0]]
+        if (shared := len(used) - len(absent)) < LEAST_OVERLAP * len(used):
+            others = np.delete(np.asarray(ids), sources[sources >= 0])
+            raise InputError(
+                f"The data hold only {shared:,} of the model's {counted(len(used), 'feature')}, and it needs "
+                f"{LEAST_OVERLAP:.0%} of them. The model has ids like {examples(absent[:3])}, and the data have "
+                f"{examples(others[:3] if len(others) else ids[:3])}. Use the same kind of id, check which way round "
+                "the table is, or fit again on the features that both have."
+            )
+        if len(absent):
+            warn(
+                f"The data lack {len(absent):,} of the model's {counted(len(used), 'feature')}, "
+                f"treated as missing: {examples(absent)}."
+            )
+        present = np.flatnonzero(sources >= 0)
+        if (repeated := stored.keys.copies[present] > 1).any() and (np.diff(sources[present]) < 0).any():
+            warn(
+                "The features are in another order than in training. Those that share an id "
+                f"({examples(np.unique(stored.keys.ids[present[repeated]]))}) are matched first to first, and so on."
+            )
+        return sources, present
+
+    def _covariates(self, profiles: Profiles) -> pd.DataFrame | None:
+        names = [covariate.name for covariate in self.scorer.coding.covariates]
+        traits = profiles.sample_annotations.rename(columns=str)
+        if absent := [name for name in names if name not in traits]:
+            raise InputError(
+                f"The model removes the effects of {examples(names)}, but these samples have no {examples(absent)}. "
+                "Give a sheet that has it (--samples, or samples= in Python)."
+            )
+        return traits[names] if names else None
+
+    def _fits_poorly(self, rows: SampleFit, training_misfit: np.ndarray) -> np.ndarray:
+        """Return the (n,) samples whose misfit is beyond what an ordinary new sample has."""
+        logs, (p, q) = np.log(training_misfit[training_misfit > 0]), self.scorer.loadings.shape
+        if not logs.size:
+            return np.zeros(len(rows.counts), dtype=bool)
+        # The training misfits allow for leverage already. A new sample also meets the error in each feature's
+        # coefficients, and in the unique variance that its residual is divided by.
+        dof = max(len(logs) - q - self.scorer.scaling.coefficients.shape[1], 3)
+        centre = np.median(logs) + np.log(len(logs) / (dof - 2))
+        # Fewer features give a noisier mean square.
+        extra = np.maximum(2 / np.maximum(rows.counts - q, 1) - 2 / max(p - q, 1), 0.0)
+        spread = np.sqrt((1.4826 * np.median(np.abs(logs - np.median(logs)))) ** 2 + extra)
+        return np.asarray(rows.misfit > np.exp(centre + np.maximum(np.log(_POOR_RATIO), _POOR_DEVIATIONS * spread)))

@@ -1,0 +1,91 @@
+"""The results of an analysis, with what can be done with them."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from loadstone.analysis.anndata_slots import annotate
+from loadstone.analysis.outputs import MODEL, write_folder
+from loadstone.analysis.projection import Projector
+from loadstone.analysis.storage import restore
+from loadstone.errors import InputError, counted
+from loadstone.io.reading import read
+from loadstone.results import Results
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Analysis(Results):
+    """The tables of `Results`, and the model that scores new samples. `analyze` and `load` make one."""
+
+    projector: Projector
+    inputs: tuple[Path, ...] = ()  # the files that were read, which `save` leaves alone
+
+    def save(self, folder: str | os.PathLike[str], *, report: bool = True) -> Path:
+        """Write the tables, run.json, model.npz and the report into `folder`, and return its path.
+
+        Earlier results there are replaced all at once, or not at all. No other file is overwritten or removed.
+        """
+        path = Path(folder).expanduser()
+        write_folder(self, self.projector, path, self.inputs, report)
+        return path
+
+    def project(
+        self,
+        new_data: Any,
+        *,
+        samples: Any = None,
+        samples_in: str | None = None,
+        layer: str | None = None,
+        misfit: bool = False,
+    ) -> pd.DataFrame:
+        """Return the (n, q) scores of new samples. A sample scores the same alone as among others.
+
+        Features are matched by id, and absent ones count as missing. Absent features and samples that the model
+        fits poorly are named in warnings.
+
+        Parameters
+        ----------
+        new_data : anything that `analyze` takes, on the scale on which the training data were given.
+        samples : a sheet with the covariates, if the model has any.
+        samples_in, layer : as in `read`.
+        misfit : whether to add the columns ``misfit`` and ``poor_fit``.
+        """
+        if isinstance(new_data, pd.Series):
+            new_data = new_data.to_frame().T
+        known = self.projector.preprocessing.keys.ids
+        profiles = read(new_data, samples=samples, samples_in=samples_in, layer=layer, known_features=known)
+        table = self.projector.project(profiles, self.samples["misfit"].to_numpy())
+        return table if misfit else table[self.scores.columns]
+
+    def annotate(self, adata: Any, key: str = "loadstone") -> None:
+        """Write the results into an AnnData, in place, joined by the names of its samples and features.
+
+        Scores go to ``obsm["X_loadstone"]``, loadings to ``varm["loadstone_loadings"]``, unique variances and
+        communalities to `var`, and the table of factors to ``uns["loadstone"]``. `key` replaces "loadstone".
+        A feature that was not fitted has zero loadings, and a sample that was not has NaN scores.
+        """
+        annotate(self, self.projector.preprocessing.analysed_keys, adata, key)
+
+    def __repr__(self) -> str:
+        sizes = (
+            counted(self.n_factors, "factor"),
+            counted(len(self.scores), "sample"),
+            counted(len(self.loadings), "feature"),
+        )
+        return "Analysis({} of {} × {})".format(*sizes)
+
+    def _repr_html_(self) -> str:
+        from loadstone.report.notebook import summary_html
+
+        return summary_html(self)
+
+
+def load(folder: str | os.PathLike[str]) -> Analysis:
+    """Return the analysis that was saved in `folder`. Only its model.npz is read, and may be named instead."""
+    path = Path(folder).expanduser()
+    if path.is_dir() and not (path := path / MODEL).exists():
+        raise InputError(f"{path.parent} holds no {MODEL}. Give a folder that `loadstone fit` or Analysis.save wrote.")
+    return Analysis(**restore(path))

@@ -1,0 +1,102 @@
+"""What goes into model.npz, and how it comes back. docs/outputs.md describes the format."""
+
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loadstone.analysis.projection import Projector
+from loadstone.estimators.base import factor_names
+from loadstone.estimators.covariates import Coding, Covariate
+from loadstone.estimators.scorer import Scorer
+from loadstone.io.depth import DepthReference
+from loadstone.io.feature_keys import FeatureKeys
+from loadstone.io.model_file import opened_model, write_model
+from loadstone.io.preprocessing import Preprocessing
+from loadstone.matrix.standardization import Scaling
+from loadstone.results import Results
+
+_TABLES = [field.name for field in fields(Results) if field.name not in ("verdict", "run")]
+_OPTIONAL = ("standard_errors", "selection_frequency", "inclusion", "path")
+# The ids are stored once. Tables with a column for each factor are plain arrays.
+_BY_FACTOR = ("loadings", "scores", "standard_errors", "selection_frequency", "inclusion")
+_BY_SAMPLE = ("scores", "samples", "traits", "quality", "module_scores")
+_BY_FEATURE = ("features", "feature_annotations", "pca", *(name for name in _BY_FACTOR if name != "scores"))
+_SETTINGS = ("transform", "pseudocount", "recognised", "whole", "peak", "level_range")
+
+
+def store(results: Results, projector: Projector, path: Path) -> None:
+    """Write all that `restore` needs."""
+    preprocessing, scorer = projector.preprocessing, projector.scorer
+    entries: dict[str, Any] = {
+        "sample_ids": np.array(results.scores.index, dtype=str),
+        "feature_ids": np.array(results.loadings.index, dtype=str),
+    }
+    parts = {"keys": preprocessing.keys, "depth": preprocessing.reference, "scaling": scorer.scaling}
+    for prefix, part in {**parts, "preprocessing": preprocessing, "scorer": scorer}.items():
+        arrays = {field.name: getattr(part, field.name) for field in fields(part)} if part else {}
+        entries |= {f"{prefix}_{name}": array for name, array in arrays.items() if isinstance(array, np.ndarray)}
+    for name in _TABLES:
+        if (table := getattr(results, name)) is not None:
+            has_ids = name in _BY_SAMPLE or name in _BY_FEATURE
+            entries[name] = (
+                table.to_numpy() if name in _BY_FACTOR else table.reset_index(drop=True) if has_ids else table
+            )
+    header = {
+        "run": results.run,
+        "verdict": results.verdict,
+        "preprocessing": {name: getattr(preprocessing, name) for name in _SETTINGS},
+        "covariates": [asdict(covariate) for covariate in scorer.coding.covariates],
+    }
+    write_model(path, header, entries)
+
+
+def restore(path: Path) -> dict[str, Any]:
+    """Return the fields of the `Analysis` that was stored."""
+    with opened_model(path) as (header, entries):
+        samples, features = (pd.Index(entries[f"{noun}_ids"].tolist(), name=noun) for noun in ("sample", "feature"))
+        tables: dict[str, Any] = {name: entries.get(name) if name in _OPTIONAL else entries[name] for name in _TABLES}
+        for name in (*_BY_SAMPLE, *_BY_FEATURE):
+            ids, table = samples if name in _BY_SAMPLE else features, tables[name]
+            if isinstance(table, np.ndarray):
+                tables[name] = pd.DataFrame(table, ids, factor_names(len(tables["factors"])))
+            elif table is not None:
+                tables[name] = table.set_axis(ids) if table.shape[1] else pd.DataFrame(index=ids)
+        for name in ("features", "positions"):
+            tables["modules"][name] = [tuple(members.tolist()) for members in tables["modules"][name]]
+        projector = _projector(header, entries)
+        _require_consistent(projector, *tables["loadings"].shape)
+        return {**tables, "run": header["run"], "verdict": tuple(header["verdict"]), "projector": projector}
+
+
+def _projector(header: dict[str, Any], entries: dict[str, Any]) -> Projector:
+    def arrays(prefix: str) -> dict[str, Any]:
+        return {
+            name.removeprefix(f"{prefix}_"): entry for name, entry in entries.items() if name.startswith(f"{prefix}_")
+        }
+
+    def with_tuples(values: dict[str, Any]) -> dict[str, Any]:
+        return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+
+    settings = with_tuples(header["preprocessing"])
+    reference = DepthReference(**arrays("depth")) if settings["transform"] == "counts" else None
+    coding = Coding(tuple(Covariate(**with_tuples(covariate)) for covariate in header["covariates"]))
+    return Projector(
+        preprocessing=Preprocessing(
+            keys=FeatureKeys(**arrays("keys")), reference=reference, **settings, **arrays("preprocessing")
+        ),
+        scorer=Scorer(scaling=Scaling(**arrays("scaling")), coding=coding, **arrays("scorer")),
+    )
+
+
+def _require_consistent(projector: Projector, p: int, q: int) -> None:
+    """Find out now, and not in the middle of a projection, if the arrays do not belong together."""
+    preprocessing, scorer = projector.preprocessing, projector.scorer
+    preprocessing.take(np.arange(len(preprocessing.keys.ids)))
+    active, k = len(scorer.scaling.active), 1 + sum(len(each.centre) for each in scorer.coding.covariates)
+    found = [int(preprocessing.analysed.sum()), scorer.scaling.coefficients.shape, scorer.scaling.deviations.shape]
+    found += [scorer.score_map.shape, scorer.loadings.shape, scorer.unique_variances.shape]
+    if found != [p, (p, k), (p,), (active, q), (active, q), (active,)]:
+        raise ValueError("its arrays differ in size")

@@ -1,0 +1,99 @@
+"""The data of one analysis: read, annotated and preprocessed, with all that can be refused before the fit."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from loadstone.analysis.annotations import chosen_columns, plain, with_categories
+from loadstone.analysis.options import Options
+from loadstone.checks.gene_matching import match_gene_sets
+from loadstone.errors import InputError, counted
+from loadstone.estimators.inputs import Data
+from loadstone.io.preprocessing import Prepared, prepare
+from loadstone.io.profiles import Profiles
+from loadstone.io.reading import read, read_gene_sets
+from loadstone.io.recognition import MANY_FEATURES
+from loadstone.matrix import Matrix
+
+GeneSets = Mapping[str, Sequence[str]]
+FEWEST_SAMPLES = 3  # any two samples lie on one line
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Study:
+    """The n samples and the p features that are fitted."""
+
+    data: Data
+    prepared: Prepared
+    traits: pd.DataFrame
+    feature_annotations: pd.DataFrame
+    covariates: pd.DataFrame | None
+    gene_sets: GeneSets | None
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether there are features enough to measure each sample's noise and quality."""
+        return self.data.raw.shape[1] >= MANY_FEATURES
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool((self.prepared.survey.features.observed[self.prepared.positions] < self.data.raw.shape[0]).any())
+
+
+def input_paths(*sources: Any) -> tuple[Path, ...]:
+    """Return the files among the things that an analysis reads."""
+    found = (source.source if isinstance(source, Profiles) else source for source in sources)
+    return tuple(Path(each).expanduser().absolute() for each in found if isinstance(each, str | os.PathLike))
+
+
+def gene_sets_of(source: Any) -> GeneSets | None:
+    """Return the sets in a GMT file, or those that were given as a mapping."""
+    if isinstance(source, str | os.PathLike):
+        return read_gene_sets(source)
+    if source is not None and not isinstance(source, Mapping):
+        raise InputError(f"gene_sets must be a GMT file or a dict of lists of genes, not a {type(source).__name__}.")
+    return source
+
+
+def read_profiles(data: Any, options: Options) -> Profiles:
+    """Read the matrix and its sheets, and settle the annotations' types."""
+    profiles = read(
+        data, samples=options.samples, features=options.features, samples_in=options.samples_in, layer=options.layer
+    )
+    n, p = profiles.values.shape
+    if n < FEWEST_SAMPLES or p < 2:
+        raise InputError(
+            f"The data hold {counted(n, 'sample')} and {counted(p, 'feature')}, but factors need at least "
+            f"{FEWEST_SAMPLES} samples and 2 features. If the table was read the wrong way round, set --samples-in."
+        )
+    traits = with_categories(plain(profiles.sample_annotations), options.categorical)
+    chosen_columns(traits, options.covariates, "covariates")
+    return replace(profiles, sample_annotations=traits, feature_annotations=plain(profiles.feature_annotations))
+
+
+def prepare_study(
+    raw: Matrix, move: Callable[[Matrix], Matrix], profiles: Profiles, gene_sets: GeneSets | None, options: Options
+) -> Study:
+    """Preprocess `raw`, which holds the values of `profiles`, label what is left and `move` it to its device."""
+    prepared = prepare(
+        raw, profiles.feature_ids, transform=options.transform, min_detected=options.min_detected, top=options.top
+    )
+    sample_ids = profiles.sample_ids.rename("sample")
+    feature_ids = profiles.feature_ids[prepared.positions].rename("feature")
+    traits = profiles.sample_annotations.set_axis(sample_ids)
+    annotations = profiles.feature_annotations.iloc[prepared.positions].set_axis(feature_ids)
+    if gene_sets is not None:
+        match_gene_sets(feature_ids, gene_sets, annotations)  # refuses sets that name other genes
+    covariates = chosen_columns(traits, options.covariates, "covariates")
+    return Study(
+        data=Data(raw=move(prepared.matrix), sample_ids=sample_ids, feature_ids=feature_ids),
+        prepared=prepared,
+        traits=traits,
+        feature_annotations=annotations,
+        covariates=traits[covariates] if covariates else None,
+        gene_sets=gene_sets,
+    )

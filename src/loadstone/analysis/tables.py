@@ -1,0 +1,85 @@
+"""A fit and its checks as labelled tables."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loadstone.analysis.annotations import display_names
+from loadstone.analysis.evidence import Evidence
+from loadstone.analysis.study import Study
+from loadstone.estimators.base import FactorEstimator, factor_names
+
+
+def fit_tables(fit: FactorEstimator, study: Study, evidence: Evidence) -> dict[str, Any]:
+    """Return the fields of `Results` that only label what was computed."""
+    diagnosis, halves, path = evidence.diagnosis, evidence.stability, evidence.path
+    names, sample_ids, feature_ids = factor_names(fit.n_factors_), study.data.sample_ids, study.data.feature_ids
+
+    def by_feature(values: np.ndarray | None) -> pd.DataFrame | None:
+        return None if values is None else pd.DataFrame(values + 0.0, feature_ids, names)
+
+    pca = np.full((len(feature_ids), 2), np.nan)
+    pca[evidence.pca_features] = np.column_stack([evidence.pca.pca_diagonal, evidence.pca.factor_diagonal])
+    spectrum, shrunk = evidence.spectrum, fit.unshrunk_loadings_ is not fit.loadings_
+    return {
+        "loadings": by_feature(fit.loadings_),
+        "scores": pd.DataFrame(diagnosis.scores, sample_ids, names),
+        "factor_covariance": pd.DataFrame(fit.factor_covariance_, pd.Index(names, name="factor"), names),
+        "features": _features(fit, study),
+        "samples": _samples(fit, study, evidence),
+        "traits": study.traits,
+        "quality": evidence.quality,
+        "feature_annotations": study.feature_annotations,
+        "standard_errors": by_feature(halves.standard_errors if halves and not shrunk else None),
+        "selection_frequency": by_feature(halves.selection_frequency if halves else None),
+        "inclusion": by_feature(getattr(fit, "inclusion_", None)),
+        "residual_pairs": diagnosis.residual_pairs,
+        "modules": diagnosis.modules,
+        "module_scores": pd.DataFrame(diagnosis.module_scores, sample_ids, diagnosis.modules["module"].tolist()),
+        "spectrum": pd.DataFrame(
+            {"eigenvalue": spectrum.eigenvalues, "noise_line": spectrum.noise_line},
+            pd.RangeIndex(1, len(spectrum.eigenvalues) + 1, name="rank"),
+        ),
+        "rules": _rules(evidence),
+        "path": path
+        and pd.DataFrame(
+            {"strength": path.strengths}
+            | {name: getattr(path, name) for name in ("sparsity", "variance_explained", "held_out_error")}
+        ),
+        "pca": pd.DataFrame(pca, feature_ids, ["pca_diagonal", "factor_diagonal"]),
+        "top_profiles": evidence.top_profiles,
+    }
+
+
+def _features(fit: FactorEstimator, study: Study) -> pd.DataFrame:
+    common = np.einsum("jk,jk->j", fit.loadings_ @ fit.factor_covariance_, fit.loadings_)
+    total = common + fit.unique_variances_
+    columns = {
+        "name": display_names(study.feature_annotations),
+        "unique_variance": fit.unique_variances_,
+        "communality": np.divide(common, total, out=np.zeros_like(total), where=total > 0),
+        "mean": fit.mean_,
+        "scale": fit.scale_,
+    }
+    return pd.DataFrame(columns, study.data.feature_ids)
+
+
+def _samples(fit: FactorEstimator, study: Study, evidence: Evidence) -> pd.DataFrame:
+    diagnosis = evidence.diagnosis
+    flags = np.full(len(diagnosis.misfit), "", dtype=object)
+    for flag in ("noisy", "outlying", "duplicated"):
+        for position in np.unique(getattr(diagnosis, f"{flag}_samples")):
+            flags[position] += f", {flag}" if flags[position] else flag
+    return pd.DataFrame(
+        {"weight": fit.sample_weights_, "misfit": diagnosis.misfit, "flag": flags}, study.data.sample_ids
+    )
+
+
+def _rules(evidence: Evidence) -> pd.DataFrame:
+    counts = {"balanced": evidence.spectrum, **evidence.other_counts}
+    columns = {
+        "n_factors": [count.n_factors for count in counts.values()],
+        "note": ["It stopped at its limit, and there may be more." * bool(count.at_limit) for count in counts.values()],
+    }
+    return pd.DataFrame(columns, pd.Index(list(counts), name="method"))

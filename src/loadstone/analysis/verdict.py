@@ -1,0 +1,74 @@
+"""The outcome in a few plain sentences. They describe covariance, and claim no mechanism."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from loadstone.analysis.meaning import Meaning, best_traits
+from loadstone.errors import counted, examples
+
+_NAMED = 8  # in one sentence
+_MEASURES = {"mean_level": "mean level", "share_detected": "share of features detected"}
+
+
+def verdict(factors: pd.DataFrame, meaning: Meaning, shape: tuple[int, int], was_chosen: bool) -> tuple[str, ...]:
+    """Say how many factors there are, which can be trusted, and what they go with."""
+    size = f"{counted(shape[0], 'sample')} × {counted(shape[1], 'feature')}"
+    if factors.empty:
+        opening = (
+            f"No shared variation stands above the noise in {size}."
+            if was_chosen
+            else f"No factor was fitted to {size}, as asked."
+        )
+        return (opening, *_missed(meaning))
+    share = factors.get("refit_variance_share", factors["variance_share"]).sum()
+    before = " before shrinkage" * ("refit_variance_share" in factors)
+    carry = "carries" if len(factors) == 1 else "carry"
+    opening = f"{counted(len(factors), 'factor')} {carry} {share:.0%} of the variance{before} in {size}."
+    return (opening, *_trust(factors), *_links(factors), *_missed(meaning))
+
+
+def _trust(factors: pd.DataFrame) -> Iterator[str]:
+    emptied = factors["variance_share"] == 0
+    graded = dict(list(factors[~emptied].groupby("grade")))
+    halves = "in separate halves of the samples"
+    if "reproducible" in graded:
+        yield _about(graded["reproducible"], "comes", "come", f"back {halves}")
+    if "technical" in graded:
+        measures = [_MEASURES.get(name, name) for name in graded["technical"]["technical_measure"].unique()]
+        yield _about(
+            graded["technical"], "tracks", "track", f"each sample's {' or '.join(measures)}, and may be technical"
+        )
+    if "one-sample" in graded:
+        samples = examples(graded["one-sample"]["top_sample"].unique())
+        yield _about(graded["one-sample"], "rests", "each rest", f"on one sample ({samples})")
+    if "weak" in graded:
+        yield _about(graded["weak"], "does", "do", f"not come back clearly {halves}, and may change with more data")
+    if "unchecked" in graded:
+        yield _about(graded["unchecked"], "was", "were", f"not tested {halves}")
+    if emptied.any():
+        yield _about(factors[emptied], "was", "were", "emptied by the penalty")
+
+
+def _about(factors: pd.DataFrame, singular: str, plural: str, rest: str) -> str:
+    names = list(factors.index)
+    return f"{_listed(names)} {singular if len(names) == 1 else plural} {rest}."
+
+
+def _listed(names: list[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if 1 < len(names) <= _NAMED else examples(names, _NAMED - 1)
+
+
+def _links(factors: pd.DataFrame) -> Iterator[str]:
+    sound = factors[~factors["grade"].isin(["one-sample", "technical"])]
+    linked = sound[sound["best_trait"] != ""].groupby("best_trait", sort=False)
+    if links := [f"{trait} ({examples(rows.index, 4)})" for trait, rows in linked]:
+        yield f"The scores go with {_listed(links)}."
+    if sets := [f"{name} ({factor})" for factor, name in sound["best_gene_set"].items() if name]:
+        yield f"The top features are rich in gene sets such as {'; '.join(sets[:3])}."
+
+
+def _missed(meaning: Meaning) -> Iterator[str]:
+    links = best_traits(meaning.module_associations).drop_duplicates("trait")
+    if named := [f"{trait} (module {module})" for module, trait in links["trait"].items()]:
+        yield f"Small groups of features that no factor holds go with {_listed(named[:3])}."

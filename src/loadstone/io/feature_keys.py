@@ -1,0 +1,34 @@
+"""Telling features apart by id, where ids may repeat."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class FeatureKeys:
+    """For each feature: its id, which of the input's features with that id it is, and how many there are."""
+
+    ids: np.ndarray
+    occurrences: np.ndarray  # from 0
+    copies: np.ndarray
+
+    @classmethod
+    def of(cls, ids: pd.Index) -> "FeatureKeys":
+        """The keys of all the features of an input."""
+        codes = pd.factorize(ids)[0]
+        occurrences = pd.Series(codes).groupby(codes).cumcount().to_numpy()
+        return cls(ids=np.array(ids, dtype=str), occurrences=occurrences, copies=np.bincount(codes)[codes])
+
+    def take(self, index: np.ndarray) -> "FeatureKeys":
+        return FeatureKeys(ids=self.ids[index], occurrences=self.occurrences[index], copies=self.copies[index])
+
+    def positions_in(self, other: "FeatureKeys") -> np.ndarray:
+        """Return each feature's position in `other`, or −1.
+
+        Features of one id are matched in order. If the two have different numbers of them, nothing tells which
+        is which, and none is matched.
+        """
+        ours, theirs = (pd.MultiIndex.from_arrays([keys.ids, keys.occurrences, keys.copies]) for keys in (self, other))
+        return np.asarray(theirs.get_indexer(ours))

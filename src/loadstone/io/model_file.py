@@ -1,0 +1,66 @@
+"""The container of model.npz: a version, a JSON header, arrays and tables. Nothing in it is pickled."""
+
+import json
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from loadstone.errors import InputError
+from loadstone.io.files import explained
+
+FORMAT_VERSION = 1
+_TABLE = ".arrow"
+
+
+def write_model(path: Path, header: Mapping[str, Any], entries: Mapping[str, np.ndarray | pd.DataFrame]) -> None:
+    """Write arrays as they are, and each table as the bytes of an Arrow stream, which keeps its columns' types."""
+    arrays: dict[str, Any] = {
+        "format_version": np.array(FORMAT_VERSION),
+        "header": _as_array(json.dumps(header).encode()),
+    }
+    for name, entry in entries.items():
+        if isinstance(entry, pd.DataFrame):
+            table, sink = pa.Table.from_pandas(entry), pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, table.schema) as stream:
+                stream.write_table(table)
+            arrays[name + _TABLE] = _as_array(sink.getvalue())
+        else:
+            arrays[name] = entry
+    with path.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+@contextmanager
+def opened_model(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Give the header and the entries. Any failure to make sense of them is reported as damage to the file."""
+    with explained(path, "a model file of Loadstone"), path.open("rb") as file:
+        with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            if (version := int(archive["format_version"])) > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {version}, from a newer Loadstone. This one reads up to version "
+                    f"{FORMAT_VERSION}. Upgrade Loadstone to use the model."
+                )
+            # NumPy stops reading where an array ends, which may be before the zip's checksum is compared.
+            if broken := zipfile.ZipFile(file).testzip():
+                raise ValueError(f"{broken} fails its checksum")
+            arrays = dict(archive)
+        entries = {
+            name.removesuffix(_TABLE): _as_table(x) if name.endswith(_TABLE) else x for name, x in arrays.items()
+        }
+        yield json.loads(arrays["header"].tobytes()), entries
+
+
+def _as_array(content: Any) -> np.ndarray:
+    return np.frombuffer(content, dtype=np.uint8)
+
+
+def _as_table(content: np.ndarray) -> pd.DataFrame:
+    table = pa.ipc.open_stream(pa.py_buffer(content)).read_all()
+    table.validate(full=True)
+    return table.to_pandas()

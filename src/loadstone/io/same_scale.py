@@ -1,0 +1,57 @@
+"""The refusal of new data that are on another scale than the training data, such as counts against logarithms."""
+
+import numpy as np
+
+from loadstone.errors import InputError
+from loadstone.io.preprocessing import Preprocessing, summable
+from loadstone.io.recognition import LARGEST_LOGARITHM, MOSTLY_WHOLE, appearance, recognise
+from loadstone.io.survey import Survey
+from loadstone.matrix import Matrix, products
+
+_BEYOND_RANGE = 3.0  # how far the median new sample's level may lie outside the training samples' range
+_ENOUGH_VALUES = 20  # to judge by; fewer may all be small, or all be whole, by chance
+
+
+def require_same_scale(stored: Preprocessing, raw: Matrix, found: Survey) -> None:
+    """Refuse `raw`, which holds the features of `stored` and was surveyed as `found`, if its scale is another.
+
+    The tests ignore which feature has which value. So an odd sample on the right scale is left to be flagged.
+    """
+    if difference := _other_kind(stored, found) or _other_size(stored, raw, found):
+        raise InputError(
+            f"These data are not on the scale of the training data: {difference}. Give them as the training file had "
+            "them, before Loadstone's own transform, or fit a model to data of this kind."
+        )
+
+
+def _other_kind(stored: Preprocessing, found: Survey) -> str | None:
+    look, were_whole = appearance(found), stored.whole >= MOSTLY_WHOLE
+    if stored.transform != "none" and found.n_negative:
+        return "those were raw values, and these include negative ones"
+    if look.size < _ENOUGH_VALUES:
+        return None
+    if stored.recognised != "none":
+        # The training features' means, or their being whole numbers, show that logarithms would look otherwise.
+        differ = stored.levels.max() > 2 * LARGEST_LOGARITHM or (stored.whole == 1 and look.whole < 1)
+        looks_logged = (
+            look.peak <= LARGEST_LOGARITHM and look.whole < 1 and (were_whole or look.peak < 10 * look.median)
+        )
+        return "those were raw values, and these look like logarithms" if differ and looks_logged else None
+    recognised, looks = recognise(found)
+    if recognised != "none" and (look.peak > _BEYOND_RANGE * stored.peak or (look.whole == 1 and stored.whole < 0.9)):
+        return f"those were not raw values, and these {looks}"
+    return None
+
+
+def _other_size(stored: Preprocessing, raw: Matrix, found: Survey) -> str | None:
+    has_values = found.samples.total > 0
+    if stored.transform == "counts" or found.samples.detected.sum() < _ENOUGH_VALUES:  # any depth is allowed
+        return None
+    expected = np.full(raw.shape[0], stored.levels.sum())
+    if found.n_gaps:
+        expected = summable(raw, True).compute(products.mask_times(stored.levels[:, None]))[0][:, 0]
+    ratio = float(np.median(found.samples.total[has_values] / np.maximum(expected[has_values], 1e-150)))
+    lowest, highest = stored.level_range
+    if lowest / _BEYOND_RANGE <= ratio <= highest * _BEYOND_RANGE:
+        return None
+    return f"the values are typically {ratio:.2g} times as large"

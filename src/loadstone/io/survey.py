@@ -1,0 +1,77 @@
+"""What one pass shows of a matrix as it was stored, before anything is done to it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from loadstone.matrix import Matrix
+from loadstone.matrix.arrays import to_host
+from loadstone.matrix.blocks import Block, SparseBlock
+from loadstone.matrix.products import COLUMNS, ROWS, Request
+from loadstone.matrix.standardization import infinite_values
+
+_GLIMPSE = (300, 2_000)  # the most samples and features whose single values are looked at
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Margin:
+    """Sums for each sample, or for each feature."""
+
+    observed: np.ndarray  # cells that are not gaps
+    detected: np.ndarray  # observed cells that are not zero
+    total: np.ndarray  # of the absolute values
+
+    @property
+    def level(self) -> np.ndarray:
+        """The mean absolute value, or 0 where nothing is observed."""
+        return np.asarray(self.total / np.maximum(self.observed, 1))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Survey:
+    """The margins of a matrix, and a random part of it."""
+
+    samples: Margin
+    features: Margin
+    n_negative: int
+    glimpse: np.ndarray  # dense, samples by features, with NaN for gaps
+
+    @property
+    def n_gaps(self) -> int:
+        return len(self.samples.observed) * len(self.features.observed) - int(self.samples.observed.sum())
+
+
+def survey(raw: Matrix, feature_ids: Any) -> Survey:
+    """Survey `raw` in one pass. Infinite values are refused."""
+    rng = np.random.default_rng(0)
+    rows, columns = (rng.permutation(size) < most for size, most in zip(raw.shape, _GLIMPSE, strict=True))
+    operands = (rows, ROWS), (columns, COLUMNS), (raw.axis, None)
+    by_sample, by_feature, negative, glimpse = raw.compute(Request(_tally, operands, (ROWS, COLUMNS, None, raw.axis)))
+    if (infinite := np.flatnonzero(np.isinf(by_feature[:, 2]))).size:
+        raise infinite_values(infinite, raw.shape[1], feature_ids)
+    samples, features = (
+        Margin(observed=length - sums[:, 0], detected=sums[:, 1] - sums[:, 0], total=sums[:, 2])
+        for sums, length in ((by_sample, raw.shape[1]), (by_feature, raw.shape[0]))
+    )
+    glimpse = np.asarray(glimpse if raw.axis == ROWS else glimpse.T, dtype=np.float64)
+    return Survey(samples=samples, features=features, n_negative=int(negative[0]), glimpse=glimpse)
+
+
+def _tally(block: Block, rows: np.ndarray, columns: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
+    """Sum gaps, non-zeros (gaps too) and sizes both ways, count negatives, and cut out the glimpse."""
+    values: Any = block.values if isinstance(block, SparseBlock) else to_host(block.values)
+    cells = values.data if isinstance(block, SparseBlock) else values
+    gaps, sizes = np.isnan(cells), np.abs(cells, dtype=np.float64)
+    sums = [np.zeros((length, 3)) for length in block.shape]
+    layers = {1: cells != 0, 2: sizes}
+    if gaps.any():
+        layers[0], sizes[gaps] = gaps, 0.0
+    for k, layer in layers.items():
+        if isinstance(block, SparseBlock):
+            layer = type(values)((layer.astype(np.float64, copy=False), values.indices, values.indptr), values.shape)
+        with np.errstate(over="ignore"):
+            sums[ROWS][:, k], sums[COLUMNS][:, k] = layer.sum(axis=1), layer.sum(axis=0)
+    part = values[np.flatnonzero(rows)][:, np.flatnonzero(columns)]
+    part = part.toarray() if isinstance(block, SparseBlock) else part
+    return *sums, np.array([np.count_nonzero(cells < 0)]), part if axis == ROWS else part.T

@@ -1,0 +1,56 @@
+"""Tables as tab-separated text that is safe to open in a spreadsheet."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+DIGITS = 10  # significant
+_CELLS_AT_A_TIME = 1_000_000
+_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
+_NUMBER = r"^[+-]?\d+\.?\d*$"
+_EXACT_POWERS = 22  # of ten, in float64
+
+
+def write_tsv(table: pd.DataFrame, path: Path) -> None:
+    """Write `table` in UTF-8, with its index first if that has a name. A missing value is an empty cell."""
+    names = list(table.columns) if table.index.name is None else [table.index.name, *table.columns]
+    step = max(_CELLS_AT_A_TIME // len(names), 1)
+    with path.open("wb") as file:
+        file.write(("\t".join(_text(pd.Index(names)).to_pylist()) + "\n").encode())
+        for start in range(0, len(table), step):
+            part = table.iloc[start : start + step]
+            columns = [] if table.index.name is None else [_text(part.index)]
+            columns += [_cells(column) for _, column in part.items()]
+            lines = pc.binary_join_element_wise(*columns, "\t", null_handling="replace")
+            file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer())
+            file.write(b"\n")
+
+
+def _cells(column: pd.Series) -> Any:
+    if column.dtype.kind == "f":
+        numbers = _rounded(column.to_numpy(dtype=np.float64, na_value=np.nan))
+        return pa.array(numbers, from_pandas=True).cast(pa.string())
+    if column.dtype.kind in "iu":
+        return pa.array(column).cast(pa.string())
+    return _text(column)
+
+
+def _rounded(numbers: np.ndarray) -> np.ndarray:
+    """Round to `DIGITS`, so that the shortest text that stands for each number is no longer."""
+    with np.errstate(all="ignore"):
+        decimals = DIGITS - 1 - np.floor(np.log10(np.abs(numbers)))
+        scales = 10.0 ** np.where((decimals >= 0) & (decimals <= _EXACT_POWERS), decimals, np.nan)
+        return np.where(np.isnan(scales), numbers, np.rint(numbers * scales) / scales) + 0.0  # −0 + 0 is 0
+
+
+def _text(values: pd.Series | pd.Index) -> Any:
+    """Return text cells. An apostrophe goes before what a spreadsheet would run, and quotes round what would split."""
+    text = pa.array(values.astype(str).to_numpy(dtype=object), pa.string(), mask=np.asarray(values.isna()))
+    runs = pc.and_not(pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER))
+    text = pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, r'[\t\r\n"]'), quoted, text)
