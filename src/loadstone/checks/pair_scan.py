@@ -8,7 +8,8 @@ from loadstone import progress
 from loadstone.matrix.arrays import cuts
 from loadstone.matrix.threads import in_threads
 
-_TILE = 512  # a tile of float32 this wide stays in a core's cache between its product and its search
+_RUN = 2**14
+_TILE = 640  # a tile of float32 this wide stays in a core's cache between its product and its search
 
 
 def strongest_pairs(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -49,10 +50,13 @@ def _scan_band(vectors: np.ndarray, spans: list[slice], overall: _Best) -> tuple
         bar = max(best.bar, overall.bar)
         if bar == 0 and tile.size > 2 * best.count:  # the diagonal tile holds each pair twice
             bar = float(np.partition(np.abs(tile).ravel(), -2 * best.count - 1)[-2 * best.count - 1])
-        candidates = np.flatnonzero(np.maximum(tile.max(axis=0), -tile.min(axis=0)) > bar)
-        if candidates.size:
-            i, k = np.nonzero(np.abs(tile[:, candidates]) > bar)
-            pairs = np.column_stack([i + rows.start, candidates[k] + columns.start])
-            upper = pairs[:, 0] < pairs[:, 1]
-            best.add(pairs[upper], tile[i, candidates[k]][upper])
+        # Extremes over long runs cost a fraction of any other search, and few runs hold a pair that counts.
+        cells, starts = tile.ravel(), np.arange(0, tile.size, _RUN)
+        extremes = np.maximum(np.maximum.reduceat(cells, starts), -np.minimum.reduceat(cells, starts))
+        if found := [
+            start + np.flatnonzero(np.abs(cells[start : start + _RUN]) > bar) for start in starts[extremes > bar]
+        ]:
+            i, k = np.divmod(np.concatenate(found), tile.shape[1])
+            upper = i + rows.start < k + columns.start
+            best.add(np.column_stack([i + rows.start, k + columns.start])[upper], tile[i, k][upper])
     return best.pairs, best.values

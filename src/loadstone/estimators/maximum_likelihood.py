@@ -19,7 +19,7 @@ from loadstone.matrix.standardization import Scaling, Standardized
 from loadstone.model.posterior import factor_posterior
 from loadstone.model.rotation import ROTATIONS, find_rotation
 
-_ROUGH_ROTATION = 1e-2  # distance of a resampled fit's loadings from their limit
+_ROUGH_ROTATION = 5e-2  # distance of a resampled fit's loadings from their limit
 
 
 class FactorAnalysis(FactorEstimator):

@@ -14,7 +14,7 @@ from loadstone.matrix.standardization import Standardized
 DEFAULT_TOL = 0.02  # nats of total log-likelihood
 _SINGLE_TOL = 1e-3  # the tightest tolerance that float32 products can meet
 _SMALL_CELLS = 30_000
-_ROUGH_NATS_PER_CELL = 1e-5  # leaves loadings about 0.005 from their limit, far inside their sampling error
+_ROUGH_NATS_PER_FEATURE = 0.05  # sampling noise costs half a nat for each loading
 
 
 def precision_for(shape: tuple[int, int], tol: float | None) -> tuple[float, str]:
@@ -26,7 +26,7 @@ def precision_for(shape: tuple[int, int], tol: float | None) -> tuple[float, str
 
 def rough_tol(study: Standardized) -> float:
     """The tolerance for fits that only feed a statistic, such as those of resampling."""
-    return max(_ROUGH_NATS_PER_CELL * study.Z.shape[0] * study.Z.shape[1], _SINGLE_TOL)
+    return _ROUGH_NATS_PER_FEATURE * study.Z.shape[1]
 
 
 def fit_common_factors(

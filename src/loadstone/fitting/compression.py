@@ -10,6 +10,7 @@ from loadstone.matrix import Matrix, products
 from loadstone.matrix.blocks import DenseBlock
 from loadstone.matrix.products import COLUMNS
 from loadstone.matrix.sources import GRAM_LIMIT
+from loadstone.matrix.threads import one_blas_thread
 from loadstone.matrix.view import of_block
 
 _ROUNDED = 1e-4  # the error in a correlation that rounding for print can explain
@@ -28,19 +29,20 @@ def compress(Z: Matrix) -> Root | None:
     """Return the root of ZᵀZ, or None unless Z is tall with few enough columns."""
     n, p = Z.shape
     stored = n * p * (Z.density or 1.0)
-    if n <= p or p > GRAM_LIMIT or p * p > max(stored, _SMALL_GRAM) or not Z.spans(COLUMNS):
+    if n <= p or p > GRAM_LIMIT or p * p > max(stored, _SMALL_GRAM):
         return None
-    Z = Z.kept() if Z.place == "memory" and Z.density is None else Z  # one large product beats many small ones
-    return root_of(Z.compute(products.gram(COLUMNS))[0])
+    Z = Z.for_one_product()
+    return root_of(Z.compute(products.gram(COLUMNS))[0]) if Z.spans(COLUMNS) else None
 
 
 def root_of(gram: np.ndarray) -> Root:
     """Factor a positive semi-definite (p, p) matrix, which is overwritten, by Cholesky with pivoting."""
-    factor, pivots, rank, _ = get_lapack_funcs("pstrf", (gram,))(gram.T, overwrite_a=True)
+    with one_blas_thread():  # SciPy's BLAS has threads of its own, which would fight NumPy's for a while after
+        factor, pivots, rank, _ = get_lapack_funcs("pstrf", (gram,))(gram.T, overwrite_a=True)
     log_det = 2 * float(np.log(factor.diagonal(), dtype=np.float64).sum()) if rank == len(gram) else None
     # LAPACK leaves the lower triangle as it was, and the columns in pivot order.
     R = np.tril(factor.T)[np.argsort(pivots), :rank].T
-    return Root(R=of_block(DenseBlock(R), COLUMNS), log_det=log_det)
+    return Root(R=of_block(DenseBlock(R)), log_det=log_det)
 
 
 def root_of_covariance(S: np.ndarray, n: int) -> tuple[Root, np.ndarray]:

@@ -5,6 +5,7 @@ over x = log ψ, is Σⱼ (xⱼ + exp(−xⱼ)) + Σₖ (log θₖ − θₖ + 1
 """
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from loadstone import progress
 from loadstone.fitting.spectrum import Spectrum, random_rows, spectrum_of
 from loadstone.matrix import Matrix
-from loadstone.matrix.arrays import Array, cast, like, namespace, sum_of_squares, to_host
+from loadstone.matrix.arrays import Array, cast, cuts, like, namespace, sum_of_squares, to_host
 from loadstone.matrix.products import COLUMNS
 
 FLOOR = 0.005  # the least unique variance, as a share of the feature's variance
@@ -23,6 +24,7 @@ _MEMORY = 10  # quasi-Newton pairs
 _LONGEST_STEP = 1.0  # in log ψ
 _JOINT_STEPS = 12  # steps before a Ψ that moves more slowly than the eigenvectors gets quasi-Newton steps
 _CLASSIC_FEATURES = 30  # up to here a start costs about a millisecond
+_SAME_BASIN = 0.1  # in log ψ: a further start that comes this near a known optimum ends there
 _SCOUTING_NATS = 1e-5  # the tolerance of a further start, which is polished only if it wins
 
 
@@ -46,8 +48,7 @@ class _Point:
     lacking: float  # what `value` would still lose if the eigenvectors were exact
     left_over: Array  # (p,) 1 − diag(ΛΛᵀ)
     leverage: Array  # (p,) each feature's share of the eigenvectors
-    images: Array  # (q, p)
-    scales: np.ndarray  # (q,) Λ = images.T * scales
+    scales: np.ndarray  # (q,) Λ = images.T * scales, for the spectrum's images at this point
 
     @property
     def gradient(self) -> Array:
@@ -66,14 +67,17 @@ def fit_likelihood(Z: Matrix, n: int, q: int, *, tol: float, max_iter: int, seed
         if not spectrum.is_exact:
             spectrum.refresh()
             best = search.measure(best.x, namespace(best.x).exp(-best.x), best.lacking)
-        if p <= FEW_FEATURES and converged and tol < _SCOUTING_NATS:
-            scout = replace(search, tol=2 * _SCOUTING_NATS / n)
+        if p <= FEW_FEATURES and spectrum.is_exact and converged and tol < _SCOUTING_NATS:
+            scout, known = replace(search, tol=2 * _SCOUTING_NATS / n), [best]
             for start in _other_starts(Z, n, q, best, seed):
-                point, steps, _ = scout.descend(like(start, best.x), rival=best)
+                point, steps, _ = scout.descend(like(start, best.x), known)
+                known += [] if point in known else [point]
                 if point.value < best.value - search.tol:
                     best, polish, converged = search.descend(point.x)
                     n_iter = steps + polish
-    loadings = to_host(best.images).T * best.scales
+        if spectrum.is_exact and (p <= FEW_FEATURES or not converged):  # it may stand at some other trial point
+            best = search.evaluate(best.x)
+    loadings = to_host(spectrum.images[:q, :]).T * best.scales
     # At the optimum this last half-step changes nothing, and it makes the model's variances exactly 1.
     unique = np.maximum(to_host(best.left_over), FLOOR)
     return _result(loadings, unique, best.value, n, n_iter, converged)
@@ -113,7 +117,7 @@ class _Search:
     max_iter: int
     advance: progress.Advance
 
-    def descend(self, x: Array, rival: _Point | None = None) -> tuple[_Point, int, bool]:
+    def descend(self, x: Array, known: Sequence[_Point] = ()) -> tuple[_Point, int, bool]:
         """Return the point reached from `x`, the number of steps, and whether it is the optimum.
 
         While the eigenvectors are still moving, ψ follows the fixed point ψ ← diag(S − ΛΛᵀ), one step of each
@@ -122,6 +126,7 @@ class _Search:
         xp = namespace(x)
         point = self.evaluate(x)
         pairs: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
+        optima = xp.stack([optimum.x for optimum in known]) if known else x
         joint, promises = not self.spectrum.is_exact, [np.inf]
         for step in range(1, self.max_iter + 1):
             self.advance()
@@ -130,8 +135,8 @@ class _Search:
             promises.append(-0.5 * float(gradient @ direction))
             if _still_to_gain(promises) + point.lacking <= self.tol:
                 return point, step, True
-            if rival is not None and float(xp.max(xp.abs(point.x - rival.x))) < 0.05:
-                return rival, step, True
+            if known and (distances := xp.max(xp.abs(optima - point.x), axis=1))[xp.argmin(distances)] < _SAME_BASIN:
+                return known[int(xp.argmin(distances))], step, True
             if step == self.max_iter:
                 break
             if joint and step > _JOINT_STEPS and promises[-1] > point.lacking:
@@ -161,20 +166,23 @@ class _Search:
         """Return the objective at `x`, whose exp(−x) are `weights`, from the eigenvectors as they stand."""
         xp = namespace(x)
         # Rayleigh quotients in float64: their error is of second order in that of float32 vectors.
-        images = xp.asarray(self.spectrum.images[: self.q, :], copy=True)
-        squares = cast(images * images, "float64")
+        images = self.spectrum.images[: self.q, :]
+        squares = images * images
         lengths = self.n * to_host(sum_of_squares(cast(self.spectrum.directions[: self.q, :], "float64"), 1))
         lengths = np.maximum(lengths, 1e-300)
-        theta = np.maximum(to_host(squares @ weights) / lengths, 1.0)
+        sums = sum(
+            cast(squares[:, span], "float64") @ weights[span]
+            for span in cuts(x.shape[0], min(1 + x.shape[0] // 2**11, 4))
+        )
+        theta = np.maximum(to_host(sums) / lengths, 1.0)
         shrink = (1 - 1 / theta) / lengths
-        common, leverage = xp.unstack(like(np.stack([shrink, (theta > 1) / (theta * lengths)]), x) @ squares)
+        common, leverage = (like(row, squares) @ squares for row in (shrink, (theta > 1) / (theta * lengths)))
         return _Point(
             x=x,
             value=float(xp.sum(x + weights)) + float(np.sum(np.log(theta) - theta + 1)),
             lacking=lacking,
-            left_over=xp.clip(1 - common, 1e-12, None),
-            leverage=leverage * weights,
-            images=images,
+            left_over=xp.clip(1 - cast(common, "float64"), 1e-12, None),
+            leverage=cast(leverage, "float64") * weights,
             scales=np.sqrt(shrink),
         )
 
@@ -184,7 +192,7 @@ class _Search:
         length = min(1.0, _LONGEST_STEP / float(xp.max(xp.abs(direction))))
         promised = -float(gradient @ direction)
         # Below the objective's own rounding error, the slope at the new point must judge the step.
-        noise = point.lacking + 4 * float(xp.finfo(point.images.dtype).eps) * float(xp.sum(xp.exp(-point.x)))
+        noise = point.lacking + 4 * float(xp.finfo(self.spectrum.images.dtype).eps) * float(xp.sum(xp.exp(-point.x)))
         for _ in range(12):
             trial = self.evaluate(xp.clip(point.x + length * direction, _LOG_FLOOR, 0.0), 0.01 * promised)
             if trial.value < point.value - 1e-4 * length * promised:

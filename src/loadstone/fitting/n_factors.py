@@ -46,10 +46,10 @@ def largest_counted(dof: int, p: int, most: int) -> int:
 
 def balanced(study: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
     """Parallel analysis of a study whose samples have been scaled to equal variance, as its features are."""
-    Z, (n, p) = without_gaps(study.Z), study.Z.shape
+    Z, (n, p) = without_gaps(study.Z).for_one_product(), study.Z.shape
     if n > min(p, _REBALANCED_SAMPLES) or not Z.spans(ROWS):
         return above_noise(Z, n, study.dof, most, seed)
-    gram = (Z.kept() if Z.place == "memory" else Z).row_gram() / n
+    gram = Z.row_gram() / n
     values, vectors = np.linalg.eigh(gram)
     # Equal variances leave less noise in the samples that score high on a strong factor. To see what such
     # factors hide, make the noise itself equal.
@@ -117,10 +117,9 @@ def leading_run(passed: np.ndarray) -> int:
 
 def eigenvalues(Z: Matrix, n: int, count: int, seed: int = 0) -> np.ndarray:
     """Return at least the `count` largest eigenvalues of ZᵀZ / n: all of them, if a side of Z is short."""
-    axis = ROWS if Z.shape[0] <= Z.shape[1] else COLUMNS
+    Z, axis = Z.for_one_product(), ROWS if Z.shape[0] <= Z.shape[1] else COLUMNS
     if Z.shape[axis] > GRAM_LIMIT or not (Z.spans(axis) or Z.shape[axis] <= count):
         return principal_axes(Z.kept(), n, count, tol=1e-3, seed=seed)[0]
-    Z = Z.kept() if Z.place == "memory" else Z
     gram = Z.compute(products.gram(axis))[0] if Z.spans(axis) else Z.row_gram()
     return np.maximum(np.linalg.eigvalsh(gram.astype(np.float64))[::-1] / n, 0.0)
 

@@ -77,7 +77,7 @@ def held_out(study: Standardized, most: int, seed: int) -> FactorCount:
         def likelihood(q: int) -> float:
             total = 0.0
             for train, test in folds:
-                fit = fit_common_factors(train, q, tol=100 * rough_tol(train), seed=seed)
+                fit = fit_common_factors(train, q, tol=rough_tol(train), seed=seed)
                 total += sample_fit(test, fit.loadings, fit.unique_variances).log_densities.sum()
             advance()
             return total / n

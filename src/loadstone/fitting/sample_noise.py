@@ -10,6 +10,7 @@ from loadstone.matrix.standardization import Standardized
 _BALANCING_ROUNDS = 12  # two or three are usual; a gross outlier needs more, as it dominates the first scales
 _BALANCED = 0.05  # the largest change of a log weight that is not worth another round
 _REFINEMENTS = 2
+_TIGHTER = 0.01  # than a resampled fit: these weights move the final loadings, by under 1e-4 at this accuracy
 _MOST_WEIGHT = 4.0  # times the median: a sample that a factor fits exactly must not take over the fit
 MOST_LEVERAGE = 0.9  # beyond this a sample's residuals say nothing about its noise
 
@@ -33,7 +34,7 @@ def refine(study: Standardized, q: int, seed: int = 0) -> Standardized:
     """Turn the weights of a balanced study, which reflect signal too, into weights for the noise alone."""
     for _ in range(_REFINEMENTS):
         study = study.kept()
-        fit = fit_common_factors(study, q, tol=rough_tol(study), seed=seed)
+        fit = fit_common_factors(study, q, tol=_TIGHTER * rough_tol(study), seed=seed)
         rows = sample_fit(study.shifted(fit.shift).Z, fit.loadings, fit.unique_variances)
         fitted = np.hstack([study.weighted_design, rows.factors])
         study = study.reweighted(_weights(study, rows.misfit, rows.counts - q, fitted))

@@ -12,9 +12,11 @@ from loadstone.matrix import Matrix
 from loadstone.matrix.arrays import Array, cast, cuts, like, namespace, to_host, zeros
 from loadstone.matrix.products import ROWS
 
-# Up to this many rows, forming their Gram matrix anew beats iterating on products with the data.
-_EXACT_ROWS = 160
-_EXACT_ROWS_ON_DISK = 1_500  # there passes cost more than arithmetic does
+# Up to so many rows, forming their Gram matrix anew beats iterating on products with the data. A tight tolerance
+# (float64) takes more iterations, and outside memory each pass costs more than its arithmetic.
+_EXACT_ROWS = {"float32": 64, "float64": 160}
+_EXACT_ROWS_PER_FACTOR = 8
+_EXACT_ROWS_OUTSIDE_MEMORY = 2_000
 _SPARE_VECTORS = 3  # beyond q, so that a near tie at the cut does not slow the last vector
 _DEPENDENT = 100  # rounding errors of squared length that a direction must have outside the others
 _MAX_STEPS = 300
@@ -37,8 +39,8 @@ class Spectrum(Protocol):
 def spectrum_of(Z: Matrix, n: int, q: int, seed: int = 0) -> Spectrum:
     """Return the quicker of the two ways to follow the top `q` eigenpairs."""
     rows = Z.shape[0]
-    limit = _EXACT_ROWS if Z.place == "memory" else _EXACT_ROWS_ON_DISK
-    if (rows <= max(limit, 8 * q) and Z.spans(ROWS)) or rows <= q + _SPARE_VECTORS:
+    limit = _EXACT_ROWS[Z.dtype] if Z.place == "memory" else _EXACT_ROWS_OUTSIDE_MEMORY
+    if (rows <= max(limit, _EXACT_ROWS_PER_FACTOR * q) and Z.spans(ROWS)) or rows <= q + _SPARE_VECTORS:
         return ExactSpectrum(Z, q)
     return BlockSpectrum(Z, n, q, seed)
 

@@ -50,8 +50,7 @@ def as_matrix(X: Any) -> Matrix:
         return _on_disk(X)
     if array_api_compat.is_torch_array(X):
         X = X.detach()
-    axis = _long_axis(X.shape)
-    store, strips = sliced(DenseBlock(X), axis, lambda block: as_block(block.values))
+    store, axis, strips = sliced(DenseBlock(X), lambda block: as_block(block.values))
     xp = namespace(X)
     template = like(np.empty(0), X, "float32" if X.dtype == xp.float32 else "float64")
     return Matrix(store=store, shape=tuple(X.shape), axis=axis, strips=strips, template=template, place="memory")

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
 from threading import Lock
@@ -18,19 +19,30 @@ _lowering = Lock()
 
 def in_threads(jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
     """Yield the jobs' results in order. BLAS's threads go to whole jobs, with few in flight to bound memory."""
-    workers = min((library.num_threads for library in _blas().lib_controllers), default=1)
-    if workers == 1 or not _lowering.acquire(blocking=False):
-        yield from (job() for job in jobs)
-        return
-    pending: deque[Future[T]] = deque()
-    try:
-        with _blas().limit(limits=1), ThreadPoolExecutor(workers) as pool:
+    with one_blas_thread() as workers:
+        if workers == 1:
+            yield from (job() for job in jobs)
+            return
+        pending: deque[Future[T]] = deque()
+        with ThreadPoolExecutor(workers) as pool:
             for job in jobs:
                 pending.append(pool.submit(copy_context().run, job))  # the context holds NumPy's error state
                 if len(pending) > 2 * workers:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[int]:
+    """Hold BLAS to one thread, and give the number that it had; or 1 if someone else already holds it."""
+    threads = min((library.num_threads for library in _blas().lib_controllers), default=1)
+    if threads == 1 or not _lowering.acquire(blocking=False):
+        yield 1
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield threads
     finally:
         _lowering.release()
 

@@ -146,7 +146,11 @@ class Matrix:
         whole = DenseBlock(*(zeros(self.shape, self.template) for _ in range(1 + self.has_gaps)))
         for _ in self.store.run(partial(_write, whole, self.axis), [(strip,) for strip in self.strips]):
             pass
-        return of_block(whole, self.axis)
+        return of_block(whole)
+
+    def for_one_product(self) -> "Matrix":
+        """The same matrix, ready for a Gram matrix: dense data in memory are kept, since one large product beats many."""
+        return self.kept() if self.place == "memory" and self.density is None else self
 
     def _derived(self, method: str, *operands: Operand) -> "Matrix":
         view = self._in_small_strips() if self.is_kept else self
@@ -157,8 +161,8 @@ class Matrix:
         """Cut a kept dense array up again, so that elementwise work on it needs no full-size temporary."""
         if not isinstance(self.store, LocalStore) or self.density is not None or len(self.strips) > 1:
             return self
-        store, strips = sliced(self.store.loaders[0](), self.axis)
-        return replace(self, store=store, strips=strips)
+        store, axis, strips = sliced(self.store.loaders[0]())
+        return replace(self, store=store, axis=axis, strips=strips)
 
     def _arguments(self, operands: Sequence[Operand]) -> list[tuple[Any, ...]]:
         """Each strip's share of the operands."""
@@ -168,13 +172,13 @@ class Matrix:
         ]
 
 
-def of_block(block: DenseBlock, axis: int) -> Matrix:
-    """Return the kept matrix that is one floating-point block, to be cut along `axis` if need be."""
+def of_block(block: DenseBlock) -> Matrix:
+    """Return the kept matrix that is one floating-point block."""
     return Matrix(
         store=holding([block]),
         shape=block.shape,
-        axis=axis,
-        strips=cuts(block.shape[axis], 1),
+        axis=ROWS,
+        strips=cuts(block.shape[0], 1),
         template=zeros((0,), block.values),
         place="memory",
         has_gaps=block.observed is not None,
@@ -187,16 +191,18 @@ def strips_of(sizes: Sequence[int]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
-def sliced(
-    whole: Any, axis: int, wrap: Callable[[Block], Block] = lambda block: block
-) -> tuple[LocalStore, list[slice]]:
+def sliced(whole: Any, wrap: Callable[[Block], Block] = lambda block: block) -> tuple[LocalStore, int, list[slice]]:
     """Cut a dense block into strips that fit the processor's cache, or a modest part of a device's memory."""
-    cells = whole.shape[0] * whole.shape[1]
-    on_host = isinstance(whole.values, np.ndarray)
+    (n, p), on_host = whole.shape, isinstance(whole.values, np.ndarray)
     # Even a small matrix gets several strips, so that no float64 temporary is as large as the input.
-    strips = cuts(whole.shape[axis], max(cells // (2**19 if on_host else 2**27), min(cells // 2**14, 6)))
+    pieces = max(n * p // (2**19 if on_host else 2**27), min(n * p // 2**15, 6))
+    axis = ROWS if n > p else COLUMNS
+    # Strips that are contiguous take half the time, if they are thick enough for their results to be small.
+    if on_host and min(n, p) >= 16 * pieces:
+        axis = ROWS if abs(whole.values.strides[0]) >= abs(whole.values.strides[1]) else COLUMNS
+    strips = cuts(whole.shape[axis], pieces)
     loaders = [partial(lambda strip: wrap(whole.take(strip, axis)), strip) for strip in strips]
-    return LocalStore(loaders, threaded=on_host and cells > 2**22), strips
+    return LocalStore(loaders, threaded=on_host and n * p > 2**25), axis, strips
 
 
 def _answer(plan: list[tuple[Callable[..., tuple[Array, ...]], int]], block: Block, *operands: Any) -> list[Array]:
