@@ -58,7 +58,7 @@ def as_matrix(X: Any) -> Matrix:
 
 def _is_on_disk(X: Any) -> bool:
     is_handle = all(hasattr(X, name) for name in ("shape", "dtype", "__getitem__"))
-    labelled = hasattr(X, "index") or hasattr(X, "dims")  # a pandas Series or an xarray has those three too
+    labelled = hasattr(X, "index") or hasattr(X, "coords")  # a pandas Series or an xarray has those three too
     return is_handle and not labelled and not array_api_compat.is_array_api_obj(X)
 
 

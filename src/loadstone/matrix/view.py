@@ -119,6 +119,8 @@ class Matrix:
         """The rows (axis 0) or columns (axis 1) at the increasing positions `index`, of which there are some."""
         if len(index) == self.shape[axis]:
             return self
+        if self.is_kept and axis != self.axis:  # the new strips may run along `axis`
+            return replace(self._in_small_strips(), is_kept=False).take(index, axis)
         shape = (len(index), self.shape[1]) if axis == ROWS else (self.shape[0], len(index))
         if axis != self.axis:
             return replace(self._derived("take", (index, None), (axis, None)), shape=shape)
