@@ -107,7 +107,8 @@ def _on_workers(values: Any, pieces: int) -> Matrix:
             task = dask.delayed(_strip(values, strip, axis), pure=False, traverse=False)
         shape = (strip.stop - strip.start, p) if axis == ROWS else (n, strip.stop - strip.start)
         chunks.append(dask.array.from_delayed(task, shape, meta=meta))
-    return as_matrix(dask.array.concatenate(chunks, axis=axis).persist())
+    matrix = as_matrix(dask.array.concatenate(chunks, axis=axis))
+    return matrix if local.place == "disk" else matrix.kept()  # so that the values travel once
 
 
 def _strip(values: Any, strip: slice, axis: int) -> Any:

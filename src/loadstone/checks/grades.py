@@ -14,7 +14,8 @@ _TRACKS_COUNTING, _TRACKS_VALUES = 0.6, 0.7
 _BY_CHANCE = 0.01  # a handful of samples reach any correlation, so it must be significant too
 _STEADY = 1e-3  # a measure that varies by less than this share was equalised, and only rounding is left
 _VARIES = 0.05  # the least coefficient of variation at which depth or detection can make a factor
-_LIKE_A_SHIFT, _LIKE_A_STRETCH = 0.8, 0.3  # congruence of the loadings with a constant, and with the features' means
+_LIKE_A_SHIFT = 0.15  # three quarters of the loadings have one sign, and pass this share of their root mean square
+_LIKE_A_STRETCH = 0.3  # correlation of the loadings with the features' means
 
 
 def level_and_spread(values: Matrix) -> dict[str, np.ndarray]:
@@ -38,7 +39,7 @@ def technical_links(
 
     The measures are sums over the features, so a real factor moves them a little, and in clean data nothing else
     does. Correlation alone would then call that factor technical. So the measure must also be able to make the
-    factor: a change of level loads on all features alike, a change of spread loads in step with their means,
+    factor: a change of level loads on most features with one sign, a change of spread loads in step with their means,
     and depth or detection must differ between samples by more than a trace.
 
     Parameters
@@ -46,8 +47,12 @@ def technical_links(
     associations : of the factors with the columns of `quality`.
     loadings, means : (p, q) and (p,), on the input scale.
     """
-    shift, stretch = np.abs(congruence(np.column_stack([np.ones(len(means)), means - means.mean()]), loadings))
-    footprints = {"mean_level": shift >= _LIKE_A_SHIFT, "spread": stretch >= _LIKE_A_STRETCH}
+    values = loadings.to_numpy()
+    lower, upper = (np.partition(values, k, axis=0)[k] for k in (len(means) // 4, -1 - len(means) // 4))
+    footprints = {
+        "mean_level": np.maximum(lower, -upper) > _LIKE_A_SHIFT * np.sqrt(np.square(values).mean(axis=0)),
+        "spread": np.abs(congruence((means - means.mean())[:, None], values)[0]) >= _LIKE_A_STRETCH,
+    }
     varies = quality.std() >= _VARIES * quality.mean().abs()
     plausible = [
         footprints[row.trait][loadings.columns.get_loc(row.factor)] if row.trait in footprints else varies[row.trait]

@@ -12,6 +12,7 @@ import numpy as np
 from loadstone.matrix import Matrix, products
 from loadstone.matrix.arrays import Array, namespace
 
+_USUAL_DISPERSION = 0.2  # stands for every feature's until there are depths to measure them by
 _LEAST_DISPERSION = 0.01  # no feature is trusted to better than 10%, however large its counts
 _CEILING_DEVIATIONS, _CEILING_COUNTS = 5.0, 3.0
 
@@ -24,9 +25,10 @@ class DepthReference:
     variances: np.ndarray
 
     @classmethod
-    def learn(cls, counts: Matrix, levels: np.ndarray) -> "DepthReference":
-        """Learn from `counts`, with any gaps masked, in one pass. The (n,) mean counts are a first guess at depth."""
-        guess = levels / levels.mean()
+    def learn(cls, counts: Matrix, means: np.ndarray) -> "DepthReference":
+        """Learn in two passes from `counts`, with any gaps masked, and each feature's (p,) mean count."""
+        guess, _ = cls(means=means, variances=means + _USUAL_DISPERSION * means**2)._uncapped(counts)
+        guess /= guess.mean()
         inverse = np.divide(1.0, guess, out=np.zeros_like(guess), where=guess > 0)
         requests = [products.t_times(np.ones((len(guess), 1))), products.column_squares(inverse)]
         if counts.has_gaps:
@@ -43,17 +45,26 @@ class DepthReference:
 
     def depths(self, counts: Matrix) -> np.ndarray:
         """Return (n,) depths in two passes: about 1 for an average sample, and 1 for a sample with no counts."""
-        weights = np.divide(self.means, self.variances, out=np.zeros_like(self.means), where=self.means > 0)
-        requests = [products.times(weights[:, None])]
-        if counts.has_gaps:
-            requests.append(products.mask_times((weights * self.means)[:, None]))
-        sums, *seen = counts.compute(*requests)
-        expected = np.maximum(seen[0][:, 0] if seen else weights @ self.means, 1e-300)
+        first, expected = self._uncapped(counts)
         # A gene that was steady in the reference may still be huge in one sample, so cap it and sum again.
         ceilings = self.means + _CEILING_DEVIATIONS * np.sqrt(self.variances) + _CEILING_COUNTS
-        capped = counts.adjusted(columns=1 / ceilings).mapped(_at_most, np.maximum(sums[:, 0] / expected, 1.0))
-        depths = capped.times((weights * ceilings)[:, None])[:, 0] / expected
+        capped = counts.adjusted(columns=1 / ceilings).mapped(_at_most, np.maximum(first, 1.0))
+        depths = capped.times((self._weights * ceilings)[:, None])[:, 0] / expected
         return np.where(depths > 0, depths, 1.0)
+
+    @property
+    def _weights(self) -> np.ndarray:
+        return np.divide(self.means, self.variances, out=np.zeros_like(self.means), where=self.means > 0)
+
+    def _uncapped(self, counts: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (n,) ratios of the two sums, and the reference's sum over each sample's observed features."""
+        weighted_means = self._weights * self.means
+        requests = [products.times(self._weights[:, None])]
+        if counts.has_gaps:
+            requests.append(products.mask_times(weighted_means[:, None]))
+        sums, *seen = counts.compute(*requests)
+        expected = np.maximum(seen[0][:, 0] if seen else weighted_means.sum(), 1e-300)
+        return sums[:, 0] / expected, expected
 
 
 def _at_most(values: Array, limits: Array) -> Array:

@@ -77,7 +77,7 @@ def prepare(
     min_detected: float | None = None,
     top: int | None = None,
 ) -> Prepared:
-    """Learn the preprocessing of `raw` and apply it. That takes one pass, three more for counts, and one for `top`.
+    """Learn the preprocessing of `raw` and apply it. That takes one pass, four more for counts, and one for `top`.
 
     Parameters
     ----------
@@ -100,16 +100,17 @@ def prepare(
     measured = _usable_features(found, feature_ids, chosen, min_detected, notes)
     raw, has_gaps = raw.take(measured, COLUMNS), found.n_gaps > 0
     look, levels = appearance(found), found.samples.level[found.samples.level > 0]
+    means = found.features.level[measured]
     preprocessing = Preprocessing(
         transform=chosen,
         pseudocount=pseudocount(found) if chosen == "log" else 1.0,
         keys=FeatureKeys.of(feature_ids).take(measured),
         analysed=np.ones(len(measured), dtype=bool),
-        reference=DepthReference.learn(summable(raw, has_gaps), found.samples.level) if chosen == "counts" else None,
+        reference=DepthReference.learn(summable(raw, has_gaps), means) if chosen == "counts" else None,
         recognised=recognised,
         whole=look.whole,
         peak=look.peak,
-        levels=found.features.level[measured],
+        levels=means,
         level_range=(float(levels.min() / levels.mean()), float(levels.max() / levels.mean())),
     )
     matrix, depths = preprocessing.apply(raw, has_gaps)

@@ -1,0 +1,30 @@
+"""Small simulated studies with planted factors, labelled as real ones are."""
+
+import numpy as np
+import pandas as pd
+
+
+def labelled(values):
+    n, p = values.shape
+    return pd.DataFrame(values, [f"s{i}" for i in range(n)], [f"g{j}" for j in range(p)])
+
+
+def _signal(rng, n, p, q, share):
+    scores = rng.normal(size=(n, q))
+    return scores, scores @ (rng.normal(size=(p, q)) * (rng.random((p, q)) < share)).T
+
+
+def logged(n=40, p=240, q=2, seed=0):
+    """Return values like those of an array, on a log scale, and the planted scores."""
+    rng = np.random.default_rng(seed)
+    scores, signal = _signal(rng, n, p, q, 0.4)
+    return labelled(rng.uniform(5, 11, p) + 0.5 * signal + 0.4 * rng.normal(size=(n, p))), scores
+
+
+def counts(n=60, p=600, q=2, seed=0, level=4.0):
+    """Return negative-binomial counts, the planted scores, and the depths, which vary eightfold."""
+    rng = np.random.default_rng(seed)
+    scores, signal = _signal(rng, n, p, q, 0.2)
+    depths = 8 ** rng.uniform(-0.5, 0.5, n)
+    means = depths[:, None] * np.exp(rng.normal(level, 1.5, p) + 0.6 * signal)
+    return labelled(rng.poisson(rng.gamma(20, means / 20)).astype(float)), scores, depths
