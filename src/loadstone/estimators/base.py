@@ -73,13 +73,14 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         covariates : (n, k) known effects to remove first: a DataFrame, Series or array. Text, boolean and
             categorical columns count as categories.
         """
-        self._fit(*self._prepare(X, covariates))
+        data = accept(X, self, reset=True)
+        with data.raw.threading():
+            self._fit(*self._prepare(data, covariates))
         return self
 
-    def _prepare(self, X: Any, covariates: Any) -> tuple[Standardized, int, Data, Coding]:
-        """Check the options and the data, weight the samples, and settle the number of factors."""
+    def _prepare(self, data: Data, covariates: Any) -> tuple[Standardized, int, Data, Coding]:
+        """Check the options, weight the samples, and settle the number of factors."""
         self._check_options()
-        data = accept(X, self, reset=True)
         study, coding = data.standardized(covariates, self._dtype(data.raw.shape))
         self._seed = seed_of(self.random_state)
         weighted, automatic = self.sample_noise == "estimate", self.n_factors == "auto"

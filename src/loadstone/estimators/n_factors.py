@@ -41,7 +41,8 @@ def choose_n_factors(
     most, seed = require_count("max_factors", max_factors, 1), seed_of(random_state)
     study, _ = accept(X).standardized(covariates)
     if method == "balanced":
-        return report_limit(balanced(balance(study), most, seed))
+        with study.Z.threading():
+            return report_limit(balanced(balance(study), most, seed))
     subset = subset_for_rules(study.Z.shape, seed)
     if note := subset.note(f"The {method} rule"):
         study = standardize_part(subset.take(study.Z).dense().kept(), study.design[subset.rows])

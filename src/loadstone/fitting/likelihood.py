@@ -142,7 +142,9 @@ class _Search:
             if joint and step > _JOINT_STEPS and promises[-1] > point.lacking:
                 joint, point = False, self.evaluate(point.x, 0.01 * promises[-1])
             elif joint or step == 1:
-                point = self.evaluate(xp.log(xp.clip(point.left_over, FLOOR, 1.0)))
+                # Once ψ is near, allow for the features' leverage, but too little to overshoot.
+                longer = 1 / (1 - xp.clip(point.leverage, 0.0, 0.25)) ** 2 if step > 1 else 1.0
+                point = self.evaluate(xp.clip(point.x + longer * (xp.log(point.left_over) - point.x), _LOG_FLOOR, 0.0))
             elif (better := self._line_search(point, gradient, direction)) is not None:
                 moved, turned = better.x - point.x, better.gradient - gradient
                 if float(moved @ turned) > 0:

@@ -107,9 +107,9 @@ class BlockSpectrum:
     def __init__(self, Z: Matrix, n: int, q: int, seed: int) -> None:
         self.Z, self.n, self.q = Z, n, q
         rows, p = Z.shape
-        m = q + _SPARE_VECTORS
-        # BLAS takes vectors eight at a time, so filling up the last eight is free. Sparse products are not.
-        self.m = m = min(m if Z.density is not None else -(-m // 8) * 8, rows, p)
+        # Dense products take vectors eight at a time and sparse ones four, so filling up the last group is free.
+        group = 8 if Z.density is None else 4
+        self.m = m = min(-(-(q + _SPARE_VECTORS) // group) * group, rows, p)
         self._directions, self._images = zeros((3 * m, rows), Z.template), zeros((3 * m, p), Z.template)
         if rows < p:
             start = like(random_rows(Z, 0, m, seed) - 0.5, Z.template)

@@ -6,15 +6,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
-from threading import Lock
+from threading import RLock
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
-# BLAS's thread count belongs to the whole process, so only one caller at a time may lower and restore it.
-_lowering = Lock()
+# BLAS's thread count belongs to the whole process, so only one thread at a time may lower and restore it.
+_holder = RLock()
+_lent: list[int] = []  # the count that the holder took from BLAS, once for each level of nesting
 
 
 def in_threads(jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
@@ -35,16 +36,21 @@ def in_threads(jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
 
 @contextmanager
 def one_blas_thread() -> Iterator[int]:
-    """Hold BLAS to one thread, and give the number that it had; or 1 if someone else already holds it."""
-    threads = min((library.num_threads for library in _blas().lib_controllers), default=1)
-    if threads == 1 or not _lowering.acquire(blocking=False):
+    """Hold BLAS to one thread, and give the number that it had; or 1 if another thread already holds it.
+
+    OpenBLAS's idle threads spin for a tenth of a second after each call. So work that alternates between BLAS
+    and `in_threads` must hold this throughout, or its threads find no free core.
+    """
+    if not _holder.acquire(blocking=False):
         yield 1
         return
+    _lent.append(_lent[-1] if _lent else min((library.num_threads for library in _blas().lib_controllers), default=1))
     try:
         with _blas().limit(limits=1):
-            yield threads
+            yield _lent[-1]
     finally:
-        _lowering.release()
+        _lent.pop()
+        _holder.release()
 
 
 @cache

@@ -1,6 +1,7 @@
 """The lazy view of the data that every solver and check works on."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, pairwise
@@ -14,6 +15,7 @@ from loadstone.matrix.arrays import Array, cast, cuts, like, namespace, part, to
 from loadstone.matrix.blocks import Block, DenseBlock, Elementwise
 from loadstone.matrix.products import COLUMNS, ROWS, Operand, Request
 from loadstone.matrix.stores import LocalStore, Store, holding
+from loadstone.matrix.threads import one_blas_thread
 
 _SMALL_BYTES = 2**26  # below this, asking whether a copy fits costs more than the copy
 
@@ -39,6 +41,10 @@ class Matrix:
     def spans(self, axis: int) -> bool:
         """Tell whether every strip holds the whole of `axis`."""
         return axis != self.axis or len(self.strips) == 1
+
+    def threading(self) -> AbstractContextManager[object]:
+        """Return the context for many products. Sparse ones run in threads, and BLAS must leave them the cores."""
+        return one_blas_thread() if self.density is not None and self.place == "memory" else nullcontext()
 
     def compute(self, *requests: Request, on_device: bool = False) -> list[Array]:
         """Answer `requests` in one pass. Results are NumPy arrays, unless they are to stay `on_device`."""
@@ -151,7 +157,7 @@ class Matrix:
         return of_block(whole)
 
     def for_one_product(self) -> "Matrix":
-        """The same matrix, ready for a Gram matrix: dense data in memory are kept, since one large product beats many."""
+        """The same matrix, ready for a Gram matrix. Dense data in memory are kept, as one large product beats many."""
         return self.kept() if self.place == "memory" and self.density is None else self
 
     def _derived(self, method: str, *operands: Operand) -> "Matrix":
