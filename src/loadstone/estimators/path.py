@@ -7,11 +7,12 @@ import numpy as np
 
 from loadstone import progress
 from loadstone.errors import ConvergenceWarning, InputError, counted
-from loadstone.estimators.inputs import require_count, warn
+from loadstone.estimators.inputs import accept, require_count, warn
 from loadstone.estimators.penalized import PenalizedFactorAnalysis
 from loadstone.fitting.penalized import first_scores
 from loadstone.fitting.penalties import Family, require_strength
 from loadstone.fitting.score_step import gram_of
+from loadstone.fitting.strength import GRID_SIZE
 
 _PATH_TOL = 1e-3
 
@@ -42,7 +43,7 @@ def penalty_path(
     *,
     penalty: str = "lasso",
     strengths: Any = None,
-    n_strengths: int = 20,
+    n_strengths: int = GRID_SIZE,
     covariates: Any = None,
     **options: Any,
 ) -> PenaltyPath:
@@ -68,7 +69,7 @@ def penalty_path(
         if not strengths:
             raise InputError("strengths is empty. Give at least one, or None for the default range.")
     estimator = PenalizedFactorAnalysis(n_factors, penalty=penalty, **options)
-    study, q, _, _ = estimator._prepare(X, covariates)
+    study, q, _, _ = estimator._prepare(accept(X), covariates)
     search = estimator._search(study, q)
     problem, family = search.problem, search.family
     scores = first_scores(problem, q, search.seed)
