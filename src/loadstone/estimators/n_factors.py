@@ -49,12 +49,14 @@ def choose_n_factors(
     return report_limit(replace(_OTHER_RULES[method](study.kept(), most, seed), note=note))
 
 
-def subset_for_rules(shape: tuple[int, int], seed: int) -> Subset:
-    """Return the part of the data that the four other rules look at."""
+def subset_for_rules(shape: tuple[int, int], seed: int, share: float = 1.0) -> Subset:
+    """Return what the four other rules look at: all the data, or else this `share` of the most that they take."""
     n, p = shape
+    if n * p <= _OTHER_RULES_CELLS:
+        return subset_of(shape, seed)
     # One side is kept short, so that each of the many spectra is one Gram matrix.
     most_sides = (GRAM_LIMIT // 2, p) if n <= p else (n, GRAM_LIMIT // 2)
-    return subset_of(shape, seed, cells=_OTHER_RULES_CELLS, most=most_sides if n * p > _OTHER_RULES_CELLS else None)
+    return subset_of(shape, seed, cells=int(share * _OTHER_RULES_CELLS), most=most_sides)
 
 
 def report_limit(count: FactorCount) -> FactorCount:
