@@ -63,7 +63,7 @@ def test_logged_values_are_left_as_they_are():
 
 def test_counts_are_filtered_divided_by_depth_and_logged():
     X = counts()[0]
-    X.iloc[2:, 7] = 0
+    X.iloc[2:, 7] = 1e-40  # as quantifiers leave for a gene with no reads
     result = prepared(X)
     assert 7 not in result.positions
     assert_allclose(result.matrix.to_numpy(), np.log2(1 + X.iloc[:, result.positions] / result.depths[:, None]))

@@ -51,6 +51,14 @@ def test_repeated_ids_are_matched_in_order_and_never_guessed():
         analysis.project(X.iloc[:, np.arange(60) != 4])
 
 
+def test_a_gene_with_only_traces_in_training_does_not_decide_the_scores():
+    X = logged()[0].assign(g0=np.eye(40)[0] * 1e-40)
+    analysis = ls.analyze(X, 2, n_splits=0)
+    with pytest.warns(ls.LoadstoneWarning, match="Capped 40 values.* in g0"):
+        scores = analysis.project(X.assign(g0=1.0))
+    assert_allclose(scores, analysis.scores, atol=0.2)
+
+
 def test_too_little_overlap_is_refused_with_ids_from_both_sides(arrays):
     X, analysis = arrays
     with pytest.raises(ls.InputError, match=r"like g0, g1, g2.*have xg0, xg1, xg2"):

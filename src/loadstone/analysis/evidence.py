@@ -26,6 +26,7 @@ from loadstone.matrix.standardization import part_of_design
 from loadstone.matrix.subsets import Subset
 from loadstone.model.factor_model import FactorModel
 
+_CONTEXT_SHARE = 0.25  # on more, the other rules would take longer than all the rest of the run
 _CARD_SAMPLES, _CARD_FEATURES = 300, 20
 _MANY_ZEROS = 0.1  # from this share of cells on, a zero is taken to mean that a feature went undetected
 
@@ -67,7 +68,7 @@ def examine(fit: FactorEstimator, study: Study, options: Options) -> Evidence:
         halves = attempt("Resampling", stability, fit, data, options.n_splits, covariates=study.covariates)
 
     # What follows is context, and decides nothing. So on large data it shares one subsample, which costs one pass.
-    subset = subset_for_rules(data.raw.shape, seed)
+    subset = subset_for_rules(data.raw.shape, seed, _CONTEXT_SHARE)
     part = Data(raw=as_matrix(subset.take(data.raw).to_numpy()))
     design = part_of_design(fit.scorer_.design(data, study.covariates)[subset.rows])
     covariates = design[:, 1:] if design.shape[1] > 1 else None
@@ -123,7 +124,7 @@ def _quality(study: Study) -> pd.DataFrame:
         measures.pop("mean_level", None)  # once depth is divided out, it only repeats the share detected
         measures["depth"] = prepared.depths
     if prepared.preprocessing.transform != "none" or (study.is_wide and np.mean(found.glimpse == 0) > _MANY_ZEROS):
-        measures["share_detected"] = found.samples.detected / len(found.features.observed)
+        measures["share_detected"] = prepared.share_detected
     varying = {name: values for name, values in measures.items() if np.nanmin(values) < np.nanmax(values)}
     return pd.DataFrame(varying, index=study.data.sample_ids)
 

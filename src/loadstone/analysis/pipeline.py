@@ -59,7 +59,7 @@ def analyze(
     samples, features, samples_in, layer : as in `read`.
     transform : "counts" corrects for depth and takes logarithms, "log" only takes logarithms, and "none" does
         neither. "auto" chooses by the look of the values.
-    min_detected : the share of samples in which a feature must be non-zero. By default only raw counts and
+    min_detected : the share of samples in which a feature must be detected. By default only raw counts and
         intensities are filtered.
     top : fit only so many features, those that vary most.
     covariates : names of the sample traits whose effects are removed first.

@@ -1,6 +1,6 @@
 """Scores of new samples, by all that was learned from the training samples and by nothing else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,12 @@ from loadstone.io.profiles import Profiles
 from loadstone.io.same_scale import require_same_scale
 from loadstone.io.survey import survey
 from loadstone.matrix import as_matrix
+from loadstone.matrix.arrays import Array, like, namespace
 from loadstone.matrix.products import COLUMNS
+from loadstone.matrix.standardization import Scaling
 
 LEAST_OVERLAP = 0.2  # of the features that the model uses
+_FAR = 100  # standard deviations
 _POOR_RATIO, _POOR_DEVIATIONS = 1.5, 3.5  # a poor fit passes both: times the expected misfit, and robust z
 
 
@@ -29,8 +32,8 @@ class Projector:
     preprocessing: Preprocessing
     scorer: Scorer
 
-    def project(self, profiles: Profiles, training_misfit: np.ndarray) -> pd.DataFrame:
-        """Return the scores, then the columns misfit and poor_fit."""
+    def project(self, profiles: Profiles, training: pd.DataFrame) -> pd.DataFrame:
+        """Return the scores, then the columns misfit and poor_fit. `training` is `Results.samples`."""
         sources, present = self._matched(profiles.feature_ids)
         # A matrix cannot reorder its columns without a copy, so the model takes on their order.
         order = present[np.argsort(sources[present])]
@@ -43,6 +46,7 @@ class Projector:
         scorer = self.scorer.restricted((np.cumsum(analysed) - 1)[order[preprocessing.analysed]])
         ids = profiles.sample_ids.rename("sample")
         data = Data(raw=matrix, sample_ids=ids, feature_ids=preprocessing.keys.ids[preprocessing.analysed])
+        data = _capped(data, scorer.scaling, training["weight"].to_numpy())
         Z = scorer.view(data, self._covariates(profiles))
         rows = scorer.assess(Z)
         completed = Z.filled(rows.factors, scorer.loadings) if Z.has_gaps else Z
@@ -50,7 +54,7 @@ class Projector:
 
         if (empty := rows.counts == 0).any():
             warn(f"No value is observed in {counted(int(empty.sum()), 'sample')}, scored 0: {examples(ids[empty])}.")
-        if (poor := self._fits_poorly(rows, training_misfit)).any():
+        if (poor := self._fits_poorly(rows, training["misfit"].to_numpy())).any():
             worst = ids[poor][np.argsort(-rows.misfit[poor], kind="stable")]
             warn(
                 f"The model fits {int(poor.sum()):,} of {counted(len(ids), 'sample')} poorly: {examples(worst)}. "
@@ -108,3 +112,32 @@ class Projector:
         extra = np.maximum(2 / np.maximum(rows.counts - q, 1) - 2 / max(p - q, 1), 0.0)
         spread = np.sqrt((1.4826 * np.median(np.abs(logs - np.median(logs)))) ** 2 + extra)
         return np.asarray(rows.misfit > np.exp(centre + np.maximum(np.log(_POOR_RATIO), _POOR_DEVIATIONS * spread)))
+
+
+def _capped(data: Data, scaling: Scaling, training_weights: np.ndarray) -> Data:
+    """Cap the values that lie far beyond where any training value can have been.
+
+    A gene that only had traces in training has a standard deviation of next to nothing. One ordinary value of
+    it in a new sample would otherwise decide all of that sample's scores.
+    """
+    reach = max(_FAR, 2 * np.sqrt(len(training_weights) / training_weights.min()))
+    sizes, ones = np.abs(scaling.coefficients), np.ones(data.raw.shape[0])
+    limits = np.where(scaling.deviations > 0, sizes[:, 0] + reach * (scaling.deviations + sizes[:, 1:].sum(axis=1)), 1)
+    relative = data.raw.adjusted(columns=1 / limits, dtype="float64")
+    counts = relative.mapped(_is_beyond, ones).t_times(ones[:, None])[:, 0] * (scaling.deviations > 0)
+    if not counts.any():
+        return data
+    warn(
+        f"Capped {counted(int(counts.sum()), 'value')} over {reach:,.0f} standard deviations from the training "
+        f"samples' mean, in {examples(data.features(np.flatnonzero(counts)))}."
+    )
+    return replace(data, raw=relative.mapped(_within, ones).adjusted(columns=limits))
+
+
+def _is_beyond(values: Array, limits: Array) -> Array:
+    return like(abs(values) > limits, values)
+
+
+def _within(values: Array, limits: Array) -> Array:
+    xp = namespace(values)
+    return xp.maximum(xp.minimum(values, limits), -limits)

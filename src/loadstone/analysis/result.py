@@ -57,7 +57,7 @@ class Analysis(Results):
             new_data = new_data.to_frame().T
         known = self.projector.preprocessing.keys.ids
         profiles = read(new_data, samples=samples, samples_in=samples_in, layer=layer, known_features=known)
-        table = self.projector.project(profiles, self.samples["misfit"].to_numpy())
+        table = self.projector.project(profiles, self.samples)
         return table if misfit else table[self.scores.columns]
 
     def annotate(self, adata: Any, key: str = "loadstone") -> None:

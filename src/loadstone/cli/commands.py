@@ -86,7 +86,7 @@ def fit(
         str, Option(metavar="T", help="counts (depth, then logarithms), log, none, or auto to choose.")
     ] = "auto",
     min_detected: Annotated[
-        float | None, Option(metavar="SHARE", help="Keep features that are non-zero in this share of the samples.")
+        float | None, Option(metavar="SHARE", help="Keep features that are detected in this share of the samples.")
     ] = None,
     top: Annotated[int | None, Option(metavar="N", help="Fit only the N most variable features.")] = None,
     layer: Layer = None,

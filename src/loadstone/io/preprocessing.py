@@ -65,7 +65,8 @@ class Prepared:
     positions: np.ndarray  # (p,) of its features in the input
     preprocessing: Preprocessing
     survey: Survey  # of the input
-    depths: np.ndarray | None
+    depths: np.ndarray | None  # (n,)
+    share_detected: np.ndarray  # (n,) of the input's features
     notes: tuple[str, ...]
 
 
@@ -82,7 +83,7 @@ def prepare(
     Parameters
     ----------
     transform : "counts" is log2(1 + x / depth), "log" is log2(1 + x), and "auto" picks one of these or "none".
-    min_detected : the share of samples in which a feature must be non-zero. None sets it by the number of samples
+    min_detected : the share of samples in which a feature must be detected. None sets it by the number of samples
         if the values are transformed, and otherwise keeps every feature.
     top : keep only so many features, those that vary most after the transform.
     """
@@ -97,13 +98,17 @@ def prepare(
     notes = [f"The values {looks}." if transform == "auto" else f"The transform is {chosen!r}, as asked."]
     if transform == "none" and recognised != "none":
         notes.append(doubt(f"The values {looks}, but are analysed as they are, so the largest may dominate."))
-    measured = _usable_features(found, feature_ids, chosen, min_detected, notes)
+    unit = pseudocount(found) if chosen == "log" else 1.0
+    by_sample, by_feature = (
+        margin.clear if chosen != "none" and unit >= 1 else margin.nonzero for margin in (found.samples, found.features)
+    )
+    measured = _usable_features(found, by_feature, feature_ids, chosen, min_detected, notes)
     raw, has_gaps = raw.take(measured, COLUMNS), found.n_gaps > 0
     look, levels = appearance(found), found.samples.level[found.samples.level > 0]
     means = found.features.level[measured]
     preprocessing = Preprocessing(
         transform=chosen,
-        pseudocount=pseudocount(found) if chosen == "log" else 1.0,
+        pseudocount=unit,
         keys=FeatureKeys.of(feature_ids).take(measured),
         analysed=np.ones(len(measured), dtype=bool),
         reference=DepthReference.learn(summable(raw, has_gaps), means) if chosen == "counts" else None,
@@ -127,16 +132,22 @@ def prepare(
     # Values that were only read can be read again as cheaply as a copy can.
     matrix = matrix if chosen == "none" and len(measured) == len(feature_ids) else matrix.kept()
     return Prepared(
-        matrix=matrix, positions=measured, preprocessing=preprocessing, survey=found, depths=depths, notes=tuple(notes)
+        matrix=matrix,
+        positions=measured,
+        preprocessing=preprocessing,
+        survey=found,
+        depths=depths,
+        share_detected=by_sample / len(feature_ids),
+        notes=tuple(notes),
     )
 
 
 def _usable_features(
-    found: Survey, ids: pd.Index, transform: str, min_detected: float | None, notes: list[str]
+    found: Survey, detected: np.ndarray, ids: pd.Index, transform: str, min_detected: float | None, notes: list[str]
 ) -> np.ndarray:
     """Return the positions of the features that are observed and detected often enough, and note the others."""
     n = len(found.samples.observed)
-    if not found.features.detected.any():
+    if not found.features.nonzero.any():
         raise InputError("Every value is zero or missing, so there is nothing to fit. Check the file and its layer.")
     # A feature seen in a handful of samples is fitted exactly, and then has far too much weight.
     least_observed = min(max(4, min(ceil(n / 4), 30)), int(found.features.observed.max()))
@@ -145,7 +156,7 @@ def _usable_features(
     else:  # 5% of a study; but in an atlas, a cell type may be far rarer than that
         least_detected = 0 if transform == "none" else max(min(3, ceil(n / 2)), min(ceil(n / 20), 50), n // 1000)
     gappy = found.features.observed < least_observed
-    rare = (found.features.detected < least_detected) & ~gappy
+    rare = (detected < least_detected) & ~gappy
     if gappy.any():
         what = f"{counted(int(gappy.sum()), 'feature')} observed in fewer than {counted(least_observed, 'sample')}"
         notes.append(doubt(f"Set aside {what}: {examples(ids[gappy])}."))

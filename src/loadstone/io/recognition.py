@@ -76,7 +76,7 @@ def pseudocount(found: Survey) -> float:
     Ion intensities start in the thousands. With c = 1, whether a cell is zero would outweigh all else.
     """
     look = appearance(found)
-    has_zeros = found.features.detected.sum() < found.features.observed.sum()
+    has_zeros = found.features.nonzero.sum() < found.features.observed.sum()
     far = look.peak <= 1 or (look.low >= 10 and has_zeros)
     return float(10 ** np.floor(np.log10(look.low))) if far and look.low > 0 else 1.0
 

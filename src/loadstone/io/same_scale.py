@@ -45,7 +45,7 @@ def _other_kind(stored: Preprocessing, found: Survey) -> str | None:
 
 def _other_size(stored: Preprocessing, raw: Matrix, found: Survey) -> str | None:
     has_values = found.samples.total > 0
-    if stored.transform == "counts" or found.samples.detected.sum() < _ENOUGH_VALUES:  # any depth is allowed
+    if stored.transform == "counts" or found.samples.nonzero.sum() < _ENOUGH_VALUES:  # any depth is allowed
         return None
     expected = np.full(raw.shape[0], stored.levels.sum())
     if found.n_gaps:

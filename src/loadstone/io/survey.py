@@ -11,6 +11,7 @@ from loadstone.matrix.blocks import Block, SparseBlock
 from loadstone.matrix.products import COLUMNS, ROWS, Request
 from loadstone.matrix.standardization import infinite_values
 
+TRACE = 0.1  # an estimated count or FPKM below this is a remainder of the estimation, and may be 1e-80
 _GLIMPSE = (300, 2_000)  # the most samples and features whose single values are looked at
 
 
@@ -19,7 +20,8 @@ class Margin:
     """Sums for each sample, or for each feature."""
 
     observed: np.ndarray  # cells that are not gaps
-    detected: np.ndarray  # observed cells that are not zero
+    nonzero: np.ndarray  # observed cells that are not zero
+    clear: np.ndarray  # cells of at least `TRACE`
     total: np.ndarray  # of the absolute values
 
     @property
@@ -51,7 +53,7 @@ def survey(raw: Matrix, feature_ids: Any) -> Survey:
     if (infinite := np.flatnonzero(np.isinf(by_feature[:, 2]))).size:
         raise infinite_values(infinite, raw.shape[1], feature_ids)
     samples, features = (
-        Margin(observed=length - sums[:, 0], detected=sums[:, 1] - sums[:, 0], total=sums[:, 2])
+        Margin(observed=length - sums[:, 0], nonzero=sums[:, 1] - sums[:, 0], clear=sums[:, 3], total=sums[:, 2])
         for sums, length in ((by_sample, raw.shape[1]), (by_feature, raw.shape[0]))
     )
     glimpse = np.asarray(glimpse if raw.axis == ROWS else glimpse.T, dtype=np.float64)
@@ -59,12 +61,12 @@ def survey(raw: Matrix, feature_ids: Any) -> Survey:
 
 
 def _tally(block: Block, rows: np.ndarray, columns: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
-    """Sum gaps, non-zeros (gaps too) and sizes both ways, count negatives, and cut out the glimpse."""
+    """Sum gaps, non-zeros (gaps too), sizes and clear values both ways, count negatives, and cut out the glimpse."""
     values: Any = block.values if isinstance(block, SparseBlock) else to_host(block.values)
     cells = values.data if isinstance(block, SparseBlock) else values
     gaps, sizes = np.isnan(cells), np.abs(cells, dtype=np.float64)
-    sums = [np.zeros((length, 3)) for length in block.shape]
-    layers = {1: cells != 0, 2: sizes}
+    sums = [np.zeros((length, 4)) for length in block.shape]
+    layers = {1: cells != 0, 2: sizes, 3: sizes >= TRACE}
     if gaps.any():
         layers[0], sizes[gaps] = gaps, 0.0
     for k, layer in layers.items():
