@@ -4,7 +4,10 @@ Where there is nothing to draw, as for a model with no factors, the figure says 
 """
 
 import textwrap
+from collections.abc import Callable
+from functools import wraps
 from numbers import Integral
+from typing import Concatenate, ParamSpec
 
 import plotly.graph_objects as go
 
@@ -36,34 +39,53 @@ __all__ = [
 
 _TITLE_ROOM, _NOTE_ROOM = 76, 20  # pixels
 _LINE = 80  # characters
+_Options = ParamSpec("_Options")
 
 
-def spectrum(analysis: Results) -> go.Figure:
+def _as_plotly(
+    build: Callable[Concatenate[Results, _Options], Figure],
+) -> Callable[Concatenate[Results, _Options], go.Figure]:
+    @wraps(build)
+    def draw(analysis: Results, *args: _Options.args, **kwargs: _Options.kwargs) -> go.Figure:
+        if not isinstance(analysis, Results):
+            raise InputError(f"The plots take the result of ls.analyze or ls.load, not a {type(analysis).__name__}.")
+        return _titled(build(analysis, *args, **kwargs))
+
+    return draw
+
+
+@_as_plotly
+def spectrum(analysis: Results) -> Figure:
     """The leading eigenvalues against the line that noise would reach."""
-    return _plotly(_factors.spectrum(analysis))
+    return _factors.spectrum(analysis)
 
 
-def variance(analysis: Results) -> go.Figure:
+@_as_plotly
+def variance(analysis: Results) -> Figure:
     """Each factor's share of the variance, coloured by grade."""
-    return _plotly(_factors.variance(analysis))
+    return _factors.variance(analysis)
 
 
-def associations(analysis: Results) -> go.Figure:
+@_as_plotly
+def associations(analysis: Results) -> Figure:
     """The effect of each trait and quality measure on each factor, printed where it is significant."""
-    return _plotly(_factors.associations(analysis))
+    return _factors.associations(analysis)
 
 
-def factor_correlations(analysis: Results) -> go.Figure:
+@_as_plotly
+def factor_correlations(analysis: Results) -> Figure:
     """The correlations between the factors of an oblique or correlated fit."""
-    return _plotly(_factors.factor_correlations(analysis))
+    return _factors.factor_correlations(analysis)
 
 
-def sparsity_path(analysis: Results) -> go.Figure:
+@_as_plotly
+def sparsity_path(analysis: Results) -> Figure:
     """Sparsity and variance explained against the penalty's strength, with the noise level."""
-    return _plotly(_factors.sparsity_path(analysis))
+    return _factors.sparsity_path(analysis)
 
 
-def scores(analysis: Results, x: str | None = None, y: str | None = None, color: str | None = "auto") -> go.Figure:
+@_as_plotly
+def scores(analysis: Results, x: str | None = None, y: str | None = None, color: str | None = "auto") -> Figure:
     """The samples on two factors.
 
     Parameters
@@ -72,13 +94,14 @@ def scores(analysis: Results, x: str | None = None, y: str | None = None, color:
     color : a trait or quality measure, None, or ``"auto"`` for the trait that the two axes show best.
     """
     if not analysis.n_factors and x is None and y is None:
-        return _plotly(no_factors("Scores of the samples"))
-    x, y, best = first_view(analysis, *(name and _factor(analysis, name) for name in (x, y)))
+        return no_factors("Scores of the samples")
+    x, y, best = first_view(analysis, *(None if name is None else _factor(analysis, name) for name in (x, y)))
     trait = None if color is None else best if color == "auto" else trait_column(analysis, color)
-    return _plotly(_samples.score_plot(analysis, x, y, trait, drawn_samples(analysis)))
+    return _samples.score_plot(analysis, x, y, trait, drawn_samples(analysis))
 
 
-def scores_by_trait(analysis: Results, factor: str | None = None, trait: str | None = None) -> go.Figure:
+@_as_plotly
+def scores_by_trait(analysis: Results, factor: str | None = None, trait: str | None = None) -> Figure:
     """The scores of a factor (F1 by default), or of a residual module such as ``"M1"``, against a trait.
 
     The trait defaults to that on the factor's card. If none goes with it, the scores are drawn in rank order.
@@ -88,45 +111,50 @@ def scores_by_trait(analysis: Results, factor: str | None = None, trait: str | N
     elif analysis.n_factors or factor is not None:
         name, table, links = _factor(analysis, factor), analysis.scores, analysis.associations
     else:
-        return _plotly(no_factors("Scores by trait"))
+        return no_factors("Scores by trait")
     if trait is None:
         column = telling_trait(analysis, name, significant_links(links).get(name, []))
     else:
         column = trait_column(analysis, trait)
-    return _plotly(_samples.scores_by_trait(table[name], column))
+    return _samples.scores_by_trait(table[name], column)
 
 
-def top_features(analysis: Results, factor: str | None = None, n: int = _features.TOP_FEATURES) -> go.Figure:
+@_as_plotly
+def top_features(analysis: Results, factor: str | None = None, n: int = _features.TOP_FEATURES) -> Figure:
     """The `n` largest loadings of a factor (F1 by default), with intervals or selection frequencies."""
     if not isinstance(n, Integral) or n < 1:
         raise InputError(f"n must be a whole number of features, at least 1, not {n!r}.")
     if not analysis.n_factors and factor is None:
-        return _plotly(no_factors("Top features"))
+        return no_factors("Top features")
     name = _factor(analysis, factor)
-    return _plotly(_features.top_features(analysis, name, _features.strongest(analysis, name, n)))
+    return _features.top_features(analysis, name, _features.strongest(analysis, name, n))
 
 
-def feature_heatmap(analysis: Results, factor: str | None = None) -> go.Figure:
+@_as_plotly
+def feature_heatmap(analysis: Results, factor: str | None = None) -> Figure:
     """The standardised values of a factor's top 20 features (F1 by default), with samples in order of score."""
     if not analysis.n_factors and factor is None:
-        return _plotly(no_factors("Top features in each sample"))
+        return no_factors("Top features in each sample")
     name = _factor(analysis, factor)
-    return _plotly(_features.feature_heatmap(analysis, name, _features.strongest(analysis, name)))
+    return _features.feature_heatmap(analysis, name, _features.strongest(analysis, name))
 
 
-def unique_variances(analysis: Results) -> go.Figure:
+@_as_plotly
+def unique_variances(analysis: Results) -> Figure:
     """A histogram of the share of each feature's variance that the factors leave."""
-    return _plotly(_features.unique_variances(analysis))
+    return _features.unique_variances(analysis)
 
 
-def sample_misfit(analysis: Results) -> go.Figure:
+@_as_plotly
+def sample_misfit(analysis: Results) -> Figure:
     """How well the model fits each sample, with the flagged ones marked."""
-    return _plotly(_samples.sample_misfit(analysis))
+    return _samples.sample_misfit(analysis)
 
 
-def pca_contrast(analysis: Results) -> go.Figure:
+@_as_plotly
+def pca_contrast(analysis: Results) -> Figure:
     """What PCA leaves of each feature's variance, against what the factors leave."""
-    return _plotly(_features.pca_contrast(analysis))
+    return _features.pca_contrast(analysis)
 
 
 def _factor(analysis: Results, name: str | None) -> str:
@@ -137,7 +165,7 @@ def _factor(analysis: Results, name: str | None) -> str:
     return names[0] if name is None else name
 
 
-def _plotly(figure: Figure) -> go.Figure:
+def _titled(figure: Figure) -> go.Figure:
     """Add what the page puts around a figure: its title, and any note."""
     spec = figure.spec()
     title = {"text": label(figure.title), "x": 0, "xref": "paper", "y": 1, "yanchor": "top", "pad": {"t": 22}}

@@ -5,24 +5,27 @@ from dataclasses import dataclass
 from typing import Any
 
 from loadstone.errors import counted
+from loadstone.report.figures.factors import variance_shares
 from loadstone.report.figures.features import feature_heatmap, strongest, top_features
 from loadstone.report.figures.samples import scores_by_trait
 from loadstone.report.figures.style import Figure
-from loadstone.report.labels import decimal
+from loadstone.report.labels import decimal, percent
 from loadstone.report.links import significant_links, telling_trait
 from loadstone.results import Results
 
 MOST_CARDS = 100
-_POINTS_IN_ALL, _POINTS_IN_ONE = 60_000, 2000  # of the cards' score plots
-_LEADS, _LINKS, _SETS = 4, 4, 5
+_POINTS_IN_ALL, _POINTS_IN_ONE = 40_000, 2000  # of the cards' score plots
+_LEADS, _LINKS, _MEASURES, _SETS = 4, 4, 2, 5
 _NOTABLE_SHRINKAGE = 0.8
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Card:
     factor: Any  # its row of `Results.factors`
+    size: str  # its share of the variance, in words
     trust: str  # the reason for its grade
-    links: list[Any]  # rows of `Results.associations`
+    traits: list[Any]  # its significant rows of `Results.associations`
+    measures: list[Any]  # the same, for measures of quality
     gene_sets: list[Any]  # rows of `Results.enrichment`
     scores: Figure
     features: Figure
@@ -33,6 +36,7 @@ def cards(results: Results) -> list[Card]:
     """Return the cards of the first `MOST_CARDS` factors."""
     links, factors = significant_links(results.associations), results.factors.head(MOST_CARDS)
     gene_sets = list(results.enrichment.groupby("factor").head(_SETS).itertuples())
+    shares, qualifier = variance_shares(results)
     most_points, made = min(_POINTS_IN_ALL // max(len(factors), 1), _POINTS_IN_ONE), []
     for factor in factors.itertuples():
         name = factor.Index
@@ -40,8 +44,10 @@ def cards(results: Results) -> list[Card]:
         made.append(
             Card(
                 factor=factor,
+                size=f"{percent(shares[name])} of variance{qualifier}",
                 trust=_trust(factor, rows.size > 0, len(results.scores)),
-                links=own[:_LINKS],
+                traits=[link for link in own if link.source == "trait"][:_LINKS],
+                measures=[link for link in own if link.source == "quality"][:_MEASURES],
                 gene_sets=[row for row in gene_sets if row.factor == name],
                 scores=scores_by_trait(results.scores[name], telling_trait(results, name, own), most_points),
                 features=top_features(results, name, rows),
@@ -52,10 +58,9 @@ def cards(results: Results) -> list[Card]:
 
 
 def leads(made: list[Card]) -> list[Card]:
-    """Return the few factors to read first: reproducible ones, by preference with a trait or gene set, largest first."""
+    """Return the few factors to read first: reproducible ones, led by those with a trait or a gene set."""
     trusted = [card for card in made if card.factor.grade in ("reproducible", "unchecked") and card.features.data]
-    chosen = sorted(trusted, key=lambda card: not (card.factor.best_trait or card.factor.best_gene_set))[:_LEADS]
-    return [card for card in trusted if card in chosen]
+    return sorted(trusted, key=lambda card: not (card.factor.best_trait or card.factor.best_gene_set))[:_LEADS]
 
 
 def _trust(factor: Any, has_loadings: bool, n: int) -> str:
@@ -63,7 +68,7 @@ def _trust(factor: Any, has_loadings: bool, n: int) -> str:
         return "The penalty set every loading of this factor to zero, so it describes nothing."
     said = {
         "reproducible": "It comes back when separate halves of the samples are fitted afresh.",
-        "weak": "Separate halves of the samples do not agree on it, so do not rely on its features.",
+        "weak": "Separate halves of the samples do not clearly agree on it, so it may change with more data.",
         "unchecked": "It was not tested in separate halves of the samples, so it may not replicate.",
         "technical": f"It tracks a measure of sample quality, {factor.technical_measure} (correlation "
         f"{decimal(factor.technical_correlation, signed=True)}), and may reflect how the samples were measured.",

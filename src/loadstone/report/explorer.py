@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from loadstone.report.figures.factors import tested_columns
-from loadstone.report.figures.samples import MOST_POINTS, colouring, sample_labels, score_axes
+from loadstone.report.figures.samples import MOST_POINTS, colouring, sample_labels, score_axes, score_plot
+from loadstone.report.figures.style import Figure
 from loadstone.report.figures.thinning import thinned
 from loadstone.report.figures.traits import trait_column
+from loadstone.report.links import is_significant
 from loadstone.results import Results
 
 _MOST_SCORES = 250_000  # samples × factors
@@ -29,19 +31,28 @@ def first_view(results: Results, x: str | None = None, y: str | None = None) -> 
     return x, y, trait_column(results, best[0][1], "trait") if best else None
 
 
-def explorer(results: Results, rows: np.ndarray) -> dict[str, Any]:
-    """Return every axis and colouring on offer, for the samples at `rows`."""
+def explorer(results: Results) -> tuple[Figure, dict[str, Any]]:
+    """Return the plot that the page opens with, and every axis and colouring on offer.
+
+    It opens on the factor with the clearest link to a trait, a reproducible one if there is any.
+    """
+    rows, scores, links = drawn_samples(results), results.scores.to_numpy(), results.associations
+    links = links[is_significant(links) & (links["source"] == "trait")]
+    is_doubtful = links["factor"].map(results.factors["grade"]) != "reproducible"
+    clearest = links.assign(is_doubtful=is_doubtful).sort_values(["is_doubtful", "p_value"])
+    x, y, trait = first_view(results, y=next(iter(clearest["factor"]), None))
+    figure = score_plot(results, x, y, trait, rows)
     columns = [("trait", name) for name in results.traits] + [("quality", name) for name in results.quality]
     offered = set(list(dict.fromkeys([*tested_columns(results.associations), *columns]))[:_MOST_COLOURINGS])
-    x, y, trait = first_view(results)
     if trait is not None:
         offered.add(("trait", trait.name))
-    colourings = [{"source": "", "name": "nothing", "traces": colouring(None, rows)}] + [
-        {"source": source, "name": str(name), "traces": colouring(trait_column(results, name, source), rows)}
+    colourings = [{"source": "", "name": "nothing", "traces": colouring(None, scores, rows)}] + [
+        {"source": source, "name": str(name), "traces": colouring(trait_column(results, name, source), scores, rows)}
         for source, name in columns
         if (source, name) in offered
     ]
-    return {
+    return figure, {
+        "layout": figure.spec()["layout"],
         "axes": score_axes(results, rows),
         "samples": sample_labels(results.scores.index, rows),
         "colourings": colourings,

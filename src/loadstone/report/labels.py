@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-AXIS_WIDTH, HOVER_WIDTH = 22, 70  # characters
+AXIS_WIDTH, SAMPLE_WIDTH, HOVER_WIDTH = 22, 48, 70  # characters
 
 # Plotly reads tags and entities in any text, %{...} in templates, and $...$ as TeX where MathJax is loaded.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "{": "&#123;", "$": "&#36;"})
@@ -50,7 +50,7 @@ def listed(names: Sequence[object]) -> str:
 
 
 def percent(share: float) -> str:
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:.{0 if share >= 0.1 else 1}%}"
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 
 
 def decimal(value: float, signed: bool = False) -> str:
@@ -64,4 +64,4 @@ def whole(count: float) -> str:
 
 
 def probability(p: float) -> str:
-    return f"{p:.2g}" if p >= 0.001 else f"{p:.0e}".replace("e-0", "e-")
+    return f"{p:.2g}" if p >= 0.001 else f"{p:.0e}".replace("e-0", "e-").replace("-", "−")

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from loadstone.checks.associations import skipped_traits
 from loadstone.report.figures.traits import trait_column
 from loadstone.report.labels import decimal, probability, shortened
 from loadstone.results import Results
@@ -32,6 +33,14 @@ def telling_trait(results: Results, factor: str, links: list[Any]) -> pd.Series 
     return None if best is None else trait_column(results, best.trait, best.source)
 
 
+def untested_traits(results: Results) -> list[str]:
+    """Name each trait that the factors were not tested against, with the reason."""
+    tested = results.associations.loc[results.associations["source"] == "trait", "trait"]
+    others = results.traits.drop(columns=tested.unique())
+    reasons = skipped_traits(others)
+    return [f"{shortened(name)} ({reasons.get(name, 'ruled out by the covariates')})" for name in others]
+
+
 def link_direction(link: Any) -> str:
     """Return how the scores go with a trait, such as ``highest in AML``."""
     if link.kind == "categorical":
@@ -40,4 +49,4 @@ def link_direction(link: Any) -> str:
 
 
 def link_details(link: Any) -> str:
-    return f"{link_direction(link)}; effect {decimal(link.effect)}, p = {probability(link.p_value)}"
+    return f"{link_direction(link)}; effect {decimal(link.effect)}, p\u00a0=\u00a0{probability(link.p_value)}"

@@ -26,6 +26,9 @@ _STRENGTH_RULES = {
     "cv": "the least held-out error in five-fold cross-validation",
     "bic": "the least Bayesian information criterion",
 }
+# How the notes on preprocessing begin: steps, which need a subject in a paper, and remarks, which it can do without.
+_STEPS = ("Divided ", "Dropped ", "Kept ", "Set aside ", "Took ")
+_REMARKS = ("The values ", "The transform is ")
 _SCALES = {"standardised": "centred and scaled to unit variance", "centred": "centred but not scaled"}
 
 
@@ -37,8 +40,10 @@ def facts(results: Results) -> dict[str, str]:
     """Return the settings and the outcome of the fit, by heading."""
     run, weights = results.run, results.samples["weight"]
     convergence, test = run["convergence"], run["fit_test"]
+    method = "penalised least squares" if run["penalty"] else run["method"]
+    outcome = "reached" if convergence["converged"] else "NOT reached"
     found = {
-        "Model": f"{counted(results.n_factors, 'factor')}, by {'penalised least squares' if run['penalty'] else run['method']}",
+        "Model": f"{counted(results.n_factors, 'factor')}, by {method}",
         "Features": _SCALES[run["scale"]],
         "Removed first": ", ".join(run["covariates"]),
         "Sample weights": (
@@ -49,8 +54,7 @@ def facts(results: Results) -> dict[str, str]:
         "Penalty": run["penalty"]
         and run["penalty"] + (f", {_strength(results)}" if run["strength"] is not None else ""),
         "Rotation": results.n_factors > 1 and f"{run['rotation']}; {run['normalisation']}",
-        "Convergence": results.n_factors
-        and f"{'reached in' if convergence['converged'] else 'NOT reached in'} {counted(convergence['n_iter'], 'step')}",
+        "Convergence": results.n_factors and f"{outcome} in {counted(convergence['n_iter'], 'step')}",
         "Test of fit": test
         and test["p_value"] is not None
         and f"χ² = {test['statistic']:,.1f} on {test['dof']:,} degrees of freedom, p = {probability(test['p_value'])}",
@@ -103,7 +107,11 @@ def paragraph(results: Results) -> str:
 def _preparation(results: Results) -> Iterator[str]:
     run = results.run
     yield f"The data held {counted(run['n_samples'], 'sample')} and {counted(run['n_features_read'], 'feature')}."
-    yield from run["preprocessing_notes"]
+    for note in run["preprocessing_notes"]:
+        if note.startswith(_STEPS):
+            yield f"We {note[0].lower()}{note[1:]}"
+        elif not note.startswith(_REMARKS):
+            yield note
     if run["covariates"]:
         yield f"The effects of {listed(run['covariates'])} were removed from each feature by linear regression."
     yield f"The {run['n_features']:,} analysed features were {_SCALES[run['scale']]}."
@@ -117,8 +125,8 @@ def _model(results: Results) -> Iterator[str]:
         yield f"The number of factors was set to {q}."
     else:
         yield (
-            f"Parallel analysis, which counts the eigenvalues above the 95% point of the largest that independent "
-            f"features would give, chose {counted(q, 'factor') if q else 'no factor'}."
+            "Parallel analysis of the correlation matrix, with the samples scaled towards equal variance and the noise "
+            f"level taken from the Tracy–Widom distribution, chose {counted(q, 'factor') if q else 'no factor'}."
         )
     if not q:
         return
@@ -164,8 +172,8 @@ def _checks(results: Results) -> Iterator[str]:
         )
     if sets := run["enrichment"]:
         yield (
-            f"Over-representation of {counted(sets['n_sets'], 'gene set')} at each end of each factor was tested by the "
-            f"hypergeometric distribution, with genes matched by the column “{sets['id_column']}”, the analysed genes "
-            "as background and Benjamini–Hochberg false discovery rates."
+            f"Over-representation of {counted(sets['n_sets'], 'gene set')} at each end of each factor was tested by "
+            f"the hypergeometric distribution, with genes matched by the column “{sets['id_column']}”, the analysed "
+            "genes as background and Benjamini–Hochberg false discovery rates."
         )
         yield sets["assumption"]

@@ -9,11 +9,11 @@ import numpy as np
 from loadstone.checks.residuals import ONE_SAMPLE
 from loadstone.report import methods
 from loadstone.report.cards import cards, leads
-from loadstone.report.explorer import drawn_samples, explorer, first_view
+from loadstone.report.explorer import explorer
 from loadstone.report.figures import factors, features, samples
 from loadstone.report.figures.style import Figure, Spec
 from loadstone.report.labels import decimal
-from loadstone.report.links import significant_links, telling_trait
+from loadstone.report.links import significant_links, telling_trait, untested_traits
 from loadstone.report.packing import pack_json
 from loadstone.report.search import search_index
 from loadstone.report.templating import fill
@@ -24,7 +24,9 @@ LARGEST = 14_900_000  # bytes; the search data get what the rest of the page lea
 _SCRIPTS = ("packing.js", "plots.js", "explorer.js", "search.js", "controls.js")
 _SEARCH_SLOT = b"<!--search-->"  # escaped text cannot hold it
 _SEARCH_MARKUP = 2000  # bytes
-_MODULE_PLOTS, _MODULE_POINTS = 3, 2000
+_URGENCY = {"warning": 0, "convergence": 0, "residual module": 2}
+_MOST_UNFOLDED = 10
+_MODULES_LISTED, _MODULE_PLOTS, _MODULE_POINTS = 8, 3, 2000
 
 
 @dataclass(slots=True)
@@ -48,9 +50,7 @@ def render(results: Results) -> str:
 
     scores, picker = None, None
     if results.n_factors:
-        rows = drawn_samples(results)
-        scores = samples.score_plot(results, *first_view(results), rows)
-        picker = explorer(results, rows) | {"layout": scores.spec()["layout"]}
+        scores, picker = explorer(results)
     assets = files("loadstone.report") / "assets"
     page = fill(
         "page.html",
@@ -71,10 +71,12 @@ def render(results: Results) -> str:
 
 
 def _overview(results: Results) -> dict[str, Any]:
-    made, findings = cards(results), results.findings
+    made = cards(results)
+    # What went wrong in the run comes first, and last come the modules, which have a table of their own.
+    urgency = np.array([_URGENCY.get(kind, 1) for kind in results.findings["kind"]])
     return {
-        # What went wrong in the run comes before what the diagnosis found in the data.
-        "warnings": findings.sort_values("kind", key=lambda kind: kind != "warning", kind="stable")["text"].tolist(),
+        "warnings": results.findings["text"].iloc[np.argsort(urgency, kind="stable")].tolist(),
+        "n_pressing": min(int((urgency <= 1).sum()), _MOST_UNFOLDED),
         "cards": made,
         "leads": leads(made),
         "variance": factors.variance(results),
@@ -85,17 +87,21 @@ def _overview(results: Results) -> dict[str, Any]:
             f"{pair.trait_a} and {pair.trait_b} (strength {decimal(pair.strength)})"
             for pair in results.confounded_traits.itertuples()
         ],
+        "untested": untested_traits(results),
         "path": factors.sparsity_path(results),
         "methods": methods,
     }
 
 
 def _leftovers(results: Results) -> dict[str, Any]:
-    links = significant_links(results.module_associations)
+    modules, links = results.modules, significant_links(results.module_associations)
+    for name in modules.loc[modules["top_sample_share"] > ONE_SAMPLE, "module"]:
+        links.pop(name, None)  # the ranks that were tested are then those of noise
     linked = [name for name, own in links.items() if any(link.source == "trait" for link in own)][:_MODULE_PLOTS]
     traits = {name: telling_trait(results, name, links[name]) for name in linked}
     return {
         "ONE_SAMPLE": ONE_SAMPLE,
+        "modules": modules[(np.arange(len(modules)) < _MODULES_LISTED) | modules["module"].isin(links)],
         "module_links": links,
         "module_plots": [samples.scores_by_trait(results.module_scores[m], traits[m], _MODULE_POINTS) for m in linked],
         "misfit": samples.sample_misfit(results),

@@ -16,7 +16,6 @@ from loadstone.results import Results
 _STEPS = 127  # a loading is a signed byte, in units of its own feature's largest loading over this
 _RUNGS = 4  # that unit is rounded up to a power of two with this many rungs to the octave, to be a byte too
 _SHARE_STEPS = 200
-_FEWEST_LOADINGS = 2  # of a feature; rather than show fewer, cover fewer features
 _BLOCK = 2**14  # features
 _DESCRIPTION_SHARE = 0.3  # of the room; longer descriptions are left out
 _MARGIN = 0.96  # a second try aims this far under the room
@@ -35,7 +34,7 @@ class SearchIndex:
     names: str
     numbers: str
     kept: int
-    coverage: str  # one sentence for the reader
+    coverage: str  # for the reader
 
 
 def search_index(results: Results, room: int) -> SearchIndex:
@@ -48,12 +47,16 @@ def search_index(results: Results, room: int) -> SearchIndex:
     scales = {"unit": largest / _STEPS, "rungs": _RUNGS, "shareSteps": _SHARE_STEPS}
     scales["standardised"] = results.run["scale"] == "standardised"
     # A loading seldom packs into less than a character, so a larger first try would be wasted.
-    rows, kept = np.arange(p), q if p * q <= room else min(q, max(room // (3 * p), _FEWEST_LOADINGS))
+    rows, kept = np.arange(p), q if p * q <= room else min(q, max(room // (3 * p), 1))
     described = np.array(descriptions(results, rows), object)
     if not 0 < sum(map(len, described)) <= _DESCRIPTION_SHARE * room:
         described = described[:0]
     while True:
-        words = {"ids": ids[rows], "names": names[rows], "descriptions": described[rows] if described.size else []}
+        words: dict[str, object] = {
+            "ids": ids[rows],
+            "names": names[rows],
+            "descriptions": described[rows] if described.size else [],
+        }
         text = pack_json(words | scales)
         while True:
             numbers = pack(_bytes(loadings, communality, rows, kept, largest))
@@ -61,12 +64,12 @@ def search_index(results: Results, room: int) -> SearchIndex:
                 coverage = _coverage(
                     len(rows), p, kept, q, "id, name or description" if described.size else "id or name"
                 )
-                return SearchIndex(names=text, numbers=numbers, kept=kept, coverage=coverage)
-            if kept <= _FEWEST_LOADINGS:
+                return SearchIndex(names=text, numbers=numbers, kept=kept, coverage=coverage + _dropped(results))
+            if kept <= 1:
                 break
             # Once some loadings are left out, each of the others needs its factor's number too.
             affordable = kept * (room - len(text)) / len(numbers) / (2 if kept == q else 1)
-            kept = max(int(affordable), _FEWEST_LOADINGS)
+            kept = max(int(affordable), 1)
         count = int(len(rows) * _MARGIN * room / (len(text) + len(numbers)))
         rows = np.sort(np.argsort(-communality, kind="stable")[: max(count, 0)])
         if not rows.size:
@@ -91,13 +94,18 @@ def _bytes(loadings: np.ndarray, communality: np.ndarray, rows: np.ndarray, kept
     return b"".join(part.tobytes() for part in (shares, *rungs, *steps, *planes))
 
 
+def _dropped(results: Results) -> str:
+    count = results.run["n_features_read"] - len(results.features)
+    return f" Preprocessing left out {counted(count, 'other feature')}." * (count > 0)
+
+
 def _coverage(covered: int, p: int, kept: int, q: int, keys: str) -> str:
     which = (
         f"all {counted(p, 'analysed feature')}"
         if covered == p
         else f"only the {covered:,} of {p:,} analysed features that the factors explain best"
     )
-    shown = "" if kept == q else f", and shows the {kept} strongest of each one's {q} loadings"
+    shown = "" if kept == q else f", and shows the {f'{kept} ' * (kept > 1)}strongest of each one's {q} loadings"
     reason = "" if (covered, kept) == (p, q) else "To keep this file small, "
     sentence = f"{reason}{'the' if reason else 'The'} search covers {which}, by {keys}{shown}."
     return sentence + " Values are rounded; loadings.tsv has them all in full." * (q > 0)

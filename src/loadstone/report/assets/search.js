@@ -36,7 +36,7 @@
   function bar({ factor, value }, reach, digits, isStrongest) {
     const fill = element("i", { className: value < 0 ? "negative" : "positive" });
     fill.style.height = `${(50 * Math.abs(value)) / reach}%`;
-    const shown = value === 0 ? "0" : value.toFixed(digits).replace(/^-(?=[0.]+$)/, "").replace("-", "−");
+    const shown = value.toFixed(digits).replace(/^-(?=[0.]+$)/, "").replace("-", "−");
     return element(
       "a",
       { className: isStrongest ? "loading strongest" : "loading", href: `#${factor}` },

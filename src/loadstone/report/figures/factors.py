@@ -8,11 +8,10 @@ from loadstone.report.figures.style import (
     COLOUR_BAR,
     DIVERGING,
     FAINT,
-    GREEN,
     INK,
-    MUTED,
-    ORANGE,
+    PALETTE,
     SEQUENTIAL,
+    SYMBOLS,
     Figure,
     Spec,
     axis,
@@ -29,8 +28,13 @@ from loadstone.report.links import SIGNIFICANT, is_significant
 from loadstone.results import Results
 
 _MOST_TRAITS = 24
-_WIDE_RANGE = 8  # of the largest eigenvalue over the smallest; beyond it the axis is logarithmic
+_WIDE_RANGE = 4  # of the largest eigenvalue over the smallest; beyond it the axis is logarithmic
 _UNCORRELATED = 1e-6
+_CURVES = {
+    "sparsity": "non-zero loadings",
+    "held_out_error": "held-out error",
+    "variance_explained": "variance explained",
+}
 
 
 def spectrum(results: Results) -> Figure:
@@ -45,12 +49,12 @@ def spectrum(results: Results) -> Figure:
     spans_widely = len(values) > 0 and values.max() > _WIDE_RANGE * values.min()
     return Figure(
         title="The spectrum against its noise line",
-        caption="Eigenvalues of the correlation matrix, with the samples scaled to equal variance where there are "
-        "features enough. Independent features would pass the line in about one study in twenty.",
+        caption="Eigenvalues of the correlation matrix, after scaling the samples towards equal variance. "
+        "Independent features would pass the line in about one study in twenty.",
         data=data,
         layout={
             "xaxis": axis("Rank", zeroline=False, showgrid=False, **({"dtick": 1} if len(ranks) <= 12 else {})),
-            "yaxis": axis("Eigenvalue", **(_log_ticks(values) if spans_widely else {"rangemode": "tozero"})),
+            "yaxis": axis("Eigenvalue", **(_log_ticks(values) if spans_widely else {})),
             "showlegend": True,
         },
     )
@@ -59,16 +63,23 @@ def spectrum(results: Results) -> Figure:
 def _log_ticks(values: np.ndarray) -> Spec:
     """Return a logarithmic axis with whole labels, where Plotly's own would show 200 as a small 2."""
     low, high = np.log10([values.min(), values.max()])
-    steps = (1, 2, 5) if high - low < 3 else (1,)
+    steps = (1, 2, 3, 5, 7) if high - low < 1.2 else (1, 2, 5) if high - low < 3 else (1,)
     ticks = [step * 10.0**power for power in range(int(np.floor(low)), int(high) + 2) for step in steps]
     return {"type": "log", "tickvals": ticks, "ticktext": [f"{tick:,g}" for tick in ticks]}
+
+
+def variance_shares(results: Results) -> tuple[pd.Series, str]:
+    """Return the shares that say how large the factors are, and the words that go after "variance"."""
+    if "refit_variance_share" in results.factors:
+        return results.factors["refit_variance_share"], ", unshrunk"
+    return results.factors["variance_share"], ""
 
 
 def variance(results: Results) -> Figure:
     title, table = "Variance by factor", results.factors
     if table.empty:
         return no_factors(title)
-    data = []
+    data, (shares, qualifier) = [], variance_shares(results)
     for grade, (colour, _) in GRADES.items():
         if len(own := table[table["grade"] == grade]):
             data.append(
@@ -76,7 +87,7 @@ def variance(results: Results) -> Figure:
                     "type": "bar",
                     "name": grade,
                     "x": own.index.tolist(),
-                    "y": own["variance_share"].to_numpy(),
+                    "y": shares[own.index].to_numpy(),
                     "customdata": [decimal(value) for value in own["replication"]],
                     "marker": {"color": colour},
                     "hovertemplate": hover(f"%{{x}}, {grade}", "%{y:.1%} of the variance", "replication %{customdata}"),
@@ -89,7 +100,7 @@ def variance(results: Results) -> Figure:
         data=data,
         layout={
             "xaxis": across,
-            "yaxis": axis("Share of all variance", tickformat=".2~%"),
+            "yaxis": axis(f"Share of variance{qualifier}", tickformat=".2~%"),
             "barmode": "overlay",
             "showlegend": True,
         },
@@ -119,6 +130,7 @@ def associations(results: Results) -> Figure:
     trace = {
         **_cells(effects, names, factors, printed),
         "zmin": 0,
+        "textfont": {"size": 11, "color": INK},
         "colorscale": SEQUENTIAL,
         "colorbar": {**COLOUR_BAR, "len": 140, "lenmode": "pixels", "y": 1, "yanchor": "top", "dtick": 0.5, "ypad": 0},
         "customdata": told,
@@ -176,37 +188,34 @@ def factor_correlations(results: Results) -> Figure:
 
 
 def sparsity_path(results: Results) -> Figure:
-    title = "Sparsity against strength"
-    if results.path is None or results.path.empty:
+    title, path = "Sparsity against strength", results.path
+    if path is None:
         return Figure(title=title, caption="This fit has no path of penalty strengths.")
-    path, run = results.path.sort_values("strength"), results.run
-    strengths = path["strength"].to_numpy()
-
-    def curve(column: str, name: str, colour: str, shown: str, **settings: object) -> Spec:
-        look = {"type": "scatter", "mode": "lines+markers", "line": {"color": colour}, "marker": {"size": 5}}
-        told = hover("strength %{x:.3~f}", f"{name} %{{y:{shown}}}")
-        return {**look, "name": name, "x": strengths, "y": path[column].to_numpy(), "hovertemplate": told, **settings}
-
     data = [
-        curve("sparsity", "loadings that are zero", BLUE, ".1%"),
-        curve("variance_explained", "variance explained", GREEN, ".1%"),
+        {
+            "type": "scatter",
+            "mode": "lines+markers",
+            "name": name,
+            "x": path["strength"].to_numpy(),
+            "y": path[column].to_numpy(),
+            "line": {"color": colour},
+            "marker": {"size": 6, "symbol": symbol},
+            "hovertemplate": hover("strength %{x:.3~g}", f"{name} %{{y:.1%}}"),
+        }
+        for (column, name), colour, symbol in zip(_CURVES.items(), PALETTE, SYMBOLS, strict=False)
     ]
-    layout = {
-        "xaxis": axis("Penalty strength", showgrid=False, zeroline=False),
-        "yaxis": axis("Share", tickformat=".0%", range=[0, 1.03]),
-        "showlegend": True,
-    }
-    if path["held_out_error"].notna().any():
-        data.append(curve("held_out_error", "held-out error", ORANGE, ".4~g", yaxis="y2"))
-        layout["yaxis2"] = axis("Held-out error", overlaying="y", side="right", showgrid=False, tickmode="auto")
-    if (used := run["strength"]) is not None:
-        data.append(guide("this fit", [used, used], [0, 1], MUTED) | {"line": {"color": FAINT, "width": 5}})
-    if (noise := run["noise_strength"]) is not None:
-        data.append(guide("noise level", [noise, noise], [0, 1]))
+    used, noise = results.run["strength"], results.run["noise_strength"]
+    data.append(guide("this fit", [used, used], [0, 1]) | {"line": {"color": FAINT, "width": 6}})
+    data.append(guide("noise level", [noise, noise], [0, 1]))
     return Figure(
         title=title,
-        caption="At the noise level, a feature with no link to a factor keeps its loading about 3 times in 1,000.",
+        caption="Held-out error is a share of the error of predicting the mean. At the noise level, a feature with no "
+        "link to a factor keeps its loading about 3 times in 1,000.",
         data=data,
-        layout=layout,
-        height=360,
+        layout={
+            "xaxis": axis("Penalty strength", showgrid=False, zeroline=False),
+            "yaxis": axis("Share", tickformat=".0%", rangemode="tozero"),
+            "showlegend": True,
+        },
+        height=380,
     )

@@ -21,7 +21,7 @@ from loadstone.report.figures.style import (
     row_axis,
 )
 from loadstone.report.figures.thinning import thinned, thinning_note
-from loadstone.report.labels import AXIS_WIDTH, HOVER_WIDTH, categories, label
+from loadstone.report.labels import AXIS_WIDTH, SAMPLE_WIDTH, categories, label
 from loadstone.results import Results
 
 TOP_FEATURES = 20
@@ -104,7 +104,7 @@ def feature_heatmap(results: Results, factor: str, rows: np.ndarray) -> Figure:
     # The loadings beside this figure carry the ids, so a feature with no other name is shown by its description.
     known = zip(results.features["name"].iloc[rows].items(), descriptions(results, rows), strict=True)
     names = categories(_opening(text) if text and name == key else name for (key, name), text in known)
-    samples = categories(results.scores.index[profiles.index[order]], HOVER_WIDTH)
+    samples = categories(results.scores.index[profiles.index[order]], SAMPLE_WIDTH)
     trace = {
         "type": "heatmap",
         "z": np.round(values.T.astype(np.float64), 1),
@@ -117,7 +117,7 @@ def feature_heatmap(results: Results, factor: str, rows: np.ndarray) -> Figure:
         "hoverongaps": False,
         "hovertemplate": hover("%{y}", "%{x}", "%{z:.1f} SD from the mean"),
     }
-    across = category_axis(samples, showticklabels=False) | axis(f"Samples, lowest {factor} score first")
+    across = category_axis(samples, showticklabels=False) | axis(f"Samples by {factor} score →")
     n = len(results.scores)
     return Figure(
         title=title,

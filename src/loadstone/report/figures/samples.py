@@ -18,11 +18,10 @@ from loadstone.report.figures.style import (
 )
 from loadstone.report.figures.thinning import thinned, thinning_note
 from loadstone.report.figures.traits import Group, groups, missing_group, numbers
-from loadstone.report.labels import AXIS_WIDTH, label
+from loadstone.report.labels import AXIS_WIDTH, SAMPLE_WIDTH, label
 from loadstone.results import Results
 
 MOST_POINTS = 5000  # SVG stays responsive up to about here
-_MOST_BOXES = 14
 _FEWEST_FOR_A_BOX = 5
 _COLOUR_RANGE = (2, 98)  # percentiles, so that one extreme value cannot flatten the scale
 _JITTER = 0.24  # of the distance between groups, each way
@@ -30,10 +29,10 @@ _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so that jitter needs 
 
 
 def sample_labels(ids: pd.Index, rows: np.ndarray) -> np.ndarray:
-    return np.array([label(name) for name in ids[rows]], dtype=object)
+    return np.array([label(name, SAMPLE_WIDTH) for name in ids[rows]], dtype=object)
 
 
-def colouring(trait: pd.Series | None, rows: np.ndarray) -> list[Spec]:
+def colouring(trait: pd.Series | None, scores: np.ndarray, rows: np.ndarray) -> list[Spec]:
     """Return the traces of a score plot without their coordinates. Each lists its own `rows`, counted among `rows`.
 
     The page joins these to the axes that the reader picks, as `score_plot` does.
@@ -41,18 +40,17 @@ def colouring(trait: pd.Series | None, rows: np.ndarray) -> list[Spec]:
     position = ("%{text}", "(%{x:.2f}, %{y:.2f})")
 
     def trace(group: Group) -> Spec:
-        return {
-            **points(len(rows), color=group.colour, symbol=group.symbol),
-            "name": group.name,
-            "hovertemplate": hover(*position, group.name),
-            "rows": np.flatnonzero(group.members[rows]),
-        }
+        own = np.flatnonzero(group.members[rows])
+        marks = points(len(rows), color=group.colour, symbol=group.symbol)
+        return {**marks, **group.hover(rows[own], *position), "name": group.name, "rows": own}
 
     if trait is None:
         plain = {"rows": np.arange(len(rows)), "hovertemplate": hover(*position), "showlegend": False}
         return [{**points(len(rows)), **plain}]
     if (values := numbers(trait)) is None:
-        return [trace(group) for group in groups(trait)]
+        # Earlier traces lie underneath, and the legend keeps the levels' own order.
+        ranked = sorted(enumerate(groups(trait, scores), 1), key=lambda pair: not pair[1].is_background)
+        return [trace(group) | {"legendrank": rank} for rank, group in ranked]
     known = np.flatnonzero(~np.isnan(values[rows]))
     low, high = np.nanpercentile(values, _COLOUR_RANGE).tolist()
     bar = {**COLOUR_BAR, "len": 0.7, "title": {"text": label(trait.name, 30), "side": "right"}}
@@ -63,7 +61,7 @@ def colouring(trait: pd.Series | None, rows: np.ndarray) -> list[Spec]:
         "showlegend": False,
         "rows": known,
     }
-    return [scaled] if len(known) == len(rows) else [scaled, trace(missing_group(values))]
+    return [scaled] if len(known) == len(rows) else [trace(missing_group(np.isnan(values))), scaled]
 
 
 def score_axes(results: Results, rows: np.ndarray) -> dict[str, np.ndarray]:
@@ -74,7 +72,7 @@ def score_axes(results: Results, rows: np.ndarray) -> dict[str, np.ndarray]:
 
 def score_plot(results: Results, x: str, y: str, trait: pd.Series | None, rows: np.ndarray) -> Figure:
     axes, names = score_axes(results, rows), sample_labels(results.scores.index, rows)
-    traces = colouring(trait, rows)
+    traces = colouring(trait, results.scores.to_numpy(), rows)
     for trace in traces:
         own = trace.pop("rows")
         trace.update(x=axes[x][own], y=axes[y][own], text=names[own])
@@ -104,25 +102,25 @@ def scores_by_trait(scores: pd.Series, trait: pd.Series | None, most: int = MOST
         if absent := int(np.isnan(x).sum()):
             caption = f"Leaves out {absent:,} without a value."
     else:
-        found = groups(trait, _MOST_BOXES)
+        found = groups(trait, values[:, None])
         data = [_boxes(values, found)]
         for k, group in enumerate(found):
             own = np.flatnonzero(group.members[rows])
             data.append(
                 {
-                    **points(2 * len(rows), color=group.colour, symbol=group.symbol),
+                    **points(2 * len(rows), color=group.colour),
                     "name": group.name,
                     "x": np.round(k + 2 * _JITTER * ((0.5 + _GOLDEN * np.arange(len(own))) % 1 - 0.5), 2),
                     "y": values[rows[own]],
                     "text": names[own],
-                    "hovertemplate": hover(*told, group.name),
+                    **group.hover(rows[own], *told),
                 }
             )
         ticks = {"tickvals": list(range(len(found))), "ticktext": [group.name for group in found]}
         span = {"range": [-0.6, len(found) - 0.4], "autotickangles": [0, -45, -90]}
         across = axis(label(trait.name, 2 * AXIS_WIDTH), zeroline=False, showgrid=False, **ticks, **span)
     return Figure(
-        title="Scores in rank order" if trait is None else f"Scores by {trait.name}",
+        title=f"{scores.name} scores in rank order" if trait is None else f"{scores.name} scores by {trait.name}",
         caption=caption,
         note=note,
         data=data,

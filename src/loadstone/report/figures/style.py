@@ -7,16 +7,20 @@ Spec = dict[str, Any]
 
 INK, MUTED, FAINT, GRID = "#1c2530", "#5b6673", "#b4bcc6", "#e9ecf0"
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness. Their yellow is too
-# pale on white.
+# pale on white. The last five are darker or lighter than their nearest hue, and each colour has its own symbol.
 BLUE, ORANGE, GREEN, PURPLE, SKY, RED = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
-PALETTE = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED, INK)
-SYMBOLS = ("circle", "diamond", "square", "triangle-up", "triangle-down", "cross", "x")
+PALETTE = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED, INK, "#332288", "#999933", "#882255", "#ddcc77", "#88d8c8")
+SYMBOLS = (
+    *("circle", "diamond", "square", "triangle-up", "triangle-down", "cross", "x"),
+    *("star", "triangle-left", "triangle-right", "pentagon", "hourglass"),
+)
 DIVERGING = [[0, "#08508a"], [0.25, "#6aaed6"], [0.5, "#f7f7f7"], [0.75, "#f0a06a"], [1, "#a83e00"]]
-SEQUENTIAL = [[0, "#f6f8fa"], [0.3, "#c9dfef"], [0.6, "#4f9bcb"], [1, "#08406f"]]
+SEQUENTIAL = [[0, "#f6f8fa"], [0.25, "#e1edf6"], [0.6, "#86bce2"], [1, "#3a92cf"]]  # light enough for dark text
 COLOUR_BAR = {"thickness": 10, "outlinewidth": 0, "xpad": 4}
 
 _AXIS = {
     "automargin": True,
+    "ticks": "",
     "gridcolor": GRID,
     "zerolinecolor": FAINT,
     "tickfont": {"color": MUTED, "size": 11},
@@ -82,6 +86,7 @@ def hover(*lines: str) -> str:
 def points(count: int, **marker: Any) -> Spec:
     """Return a scatter trace without its data. The more points a figure has, the lighter each is."""
     size, opacity = (8, 0.85) if count <= 150 else (6, 0.8) if count <= 800 else (4, 0.6)
+    size += 2 * marker.get("symbol", "").startswith("triangle")  # at equal size, they have half the area
     return {"type": "scatter", "mode": "markers", "marker": {"size": size, "opacity": opacity, "color": BLUE, **marker}}
 
 

@@ -6,21 +6,33 @@ import numpy as np
 import pandas as pd
 
 from loadstone.errors import InputError, examples
-from loadstone.report.figures.style import FAINT, MUTED, PALETTE, SYMBOLS
-from loadstone.report.labels import categories, natural_order
+from loadstone.report.figures.style import FAINT, MUTED, PALETTE, SYMBOLS, Spec, hover
+from loadstone.report.labels import categories, label, natural_order
 from loadstone.results import Results
 
 MISSING = "no value"
-_OPEN_SYMBOL = "circle-open"
+_FEW_VALUES = 7  # a numeric trait with no more is shown as groups
 _LEVEL_WIDTH = 18  # characters
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Group:
-    name: str  # escaped for Plotly
+    name: str  # short, and escaped for Plotly
     members: np.ndarray  # (n,) bool
     colour: str
-    symbol: str
+    symbol: str = SYMBOLS[0]
+    told: str | np.ndarray = MISSING  # hover text: the level, or each sample's own if the group holds several
+
+    @property
+    def is_background(self) -> bool:
+        """Whether it is a grey remainder, which should not hide the named levels."""
+        return self.colour in (FAINT, MUTED)
+
+    def hover(self, rows: np.ndarray, *lines: str) -> Spec:
+        """Return the part of a trace that puts the level of the samples at `rows` under `lines`."""
+        if isinstance(self.told, str):
+            return {"hovertemplate": hover(*lines, self.told)}
+        return {"hovertemplate": hover(*lines, "%{customdata}"), "customdata": self.told[rows]}
 
 
 def trait_column(results: Results, name: object, source: str | None = None) -> pd.Series:
@@ -40,7 +52,7 @@ def numbers(column: pd.Series) -> np.ndarray | None:
     Dates become years, and durations days.
     """
     column = column.infer_objects()
-    if column.dtype.kind not in "iufmM" or column.nunique() <= len(PALETTE):
+    if column.dtype.kind not in "iufmM" or column.nunique() <= _FEW_VALUES:
         return None
     if column.dtype.kind == "M":
         column = column.dt.year + (column.dt.dayofyear - 1 + column.dt.hour / 24) / 366
@@ -50,32 +62,37 @@ def numbers(column: pd.Series) -> np.ndarray | None:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def groups(column: pd.Series, most: int = len(PALETTE)) -> list[Group]:
-    """Return the `most` commonest levels in their natural order, then the other levels as one, then the missing."""
+def groups(column: pd.Series, scores: np.ndarray) -> list[Group]:
+    """Return the levels in their natural order, then those without a colour as one, then the missing samples.
+
+    If there are too few colours, they go to the levels that hold most of the variance of the (n, k) `scores`.
+    """
     codes, levels = pd.factorize(column)
-    counts = np.bincount(codes[codes >= 0], minlength=len(levels))
-    shown = np.argsort(-counts, kind="stable")[:most].tolist()
+    shown = list(range(len(levels)))
+    if len(levels) > len(PALETTE):
+        by_level = pd.DataFrame(scores).groupby(codes)
+        claims = (by_level.sum().pow(2).sum(axis=1) / by_level.size()).drop(-1, errors="ignore")
+        # A remainder of one level would hide its name for nothing.
+        shown = claims.nlargest(min(len(PALETTE), len(levels) - 2)).index.tolist()
     if column.dtype.kind in "iufmM" or getattr(column.dtype, "ordered", False):
         shown = [shown[k] for k in levels[shown].argsort()]
     else:
         shown.sort(key=lambda code: natural_order(levels[code]))
-    looks = [(PALETTE[k % len(PALETTE)], SYMBOLS[k % len(SYMBOLS)]) for k in range(len(shown))]
-    found = [(_level_name(levels[code]), codes == code, *look) for code, look in zip(shown, looks, strict=True)]
-    if others := len(levels) - len(shown):
-        name = f"{others:,} others" if others > 1 else _level_name(levels[np.setdiff1d(codes[codes >= 0], shown)[0]])
-        found.append((name, (codes >= 0) & ~np.isin(codes, shown), FAINT, SYMBOLS[0]))
-    if (codes < 0).any():
-        found.append((MISSING, codes < 0, MUTED, _OPEN_SYMBOL))
-    names = categories([name for name, *_ in found], _LEVEL_WIDTH)
-    return [
-        Group(name=name, members=members, colour=colour, symbol=symbol)
-        for name, (_, members, colour, symbol) in zip(names, found, strict=True)
+
+    texts = [_level_name(level) for level in levels.tolist()]
+    *names, others = categories([*(texts[code] for code in shown), f"{len(texts) - len(shown):,} others"], _LEVEL_WIDTH)
+    found = [
+        Group(name=name, members=codes == code, colour=colour, symbol=symbol, told=label(texts[code]))
+        for name, code, colour, symbol in zip(names, shown, PALETTE, SYMBOLS, strict=False)
     ]
+    if len(shown) < len(levels):
+        told = np.array([label(text) for text in texts], dtype=object)[codes]
+        found.append(Group(name=others, members=(codes >= 0) & ~np.isin(codes, shown), colour=FAINT, told=told))
+    return [*found, missing_group(codes < 0)] if (codes < 0).any() else found
 
 
-def missing_group(values: np.ndarray) -> Group:
-    """Return the samples that lack one of the (n,) numbers."""
-    return Group(name=MISSING, members=np.isnan(values), colour=MUTED, symbol=_OPEN_SYMBOL)
+def missing_group(members: np.ndarray) -> Group:
+    return Group(name=MISSING, members=members, colour=MUTED, symbol="circle-open")
 
 
 def _level_name(level: object) -> str:
