@@ -53,12 +53,12 @@ def is_single(array: Array) -> bool:
 def sum_of_squares(values: Array, axis: int, weights: Array | None = None) -> Array:
     """Return the sums of squares of a matrix along `axis`, with a weight for each term."""
     xp = namespace(values)
-    if weights is not None:
-        squares = values * values
-        return weights @ squares if axis == 0 else squares @ weights
-    if xp is np:
+    if xp is np and weights is None:
         return np.einsum("ij,ij->j" if axis == 0 else "ij,ij->i", values, values)
-    return xp.sum(values * values, axis=axis)
+    if xp is np and values.dtype == np.float64:  # no temporary; in float32, BLAS's sums keep more digits
+        return np.einsum("ij,ij,i->j" if axis == 0 else "ij,ij,j->i", values, values, weights)
+    squares = values * values
+    return xp.sum(squares, axis=axis) if weights is None else weights @ squares if axis == 0 else squares @ weights
 
 
 def cuts(length: int, pieces: int) -> list[slice]:

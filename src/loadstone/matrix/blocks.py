@@ -3,7 +3,7 @@
 Operands may live on the host or on the block's device. Results live on the block's device.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,6 +16,8 @@ from loadstone.matrix.arrays import Array, cast, like, namespace, part, sum_of_s
 # function(values, their rows' operands): it must work on any array, and leave 0 as 0 and NaN as NaN.
 Elementwise = Callable[[Array, Array], Array]
 
+_WHOLE_CELLS, _PIECE_CELLS = 2**20, 2**16
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class DenseBlock:
@@ -27,6 +29,26 @@ class DenseBlock:
     @property
     def shape(self) -> tuple[int, int]:
         return self.values.shape[0], self.values.shape[1]
+
+    def __sizeof__(self) -> int:
+        """Dask's scheduler goes by this to bring tasks to the data, and not the data to tasks."""
+        return int(self.values.nbytes) * (1 if self.observed is None else 2)
+
+    def in_float64(self) -> Iterator[tuple[slice, Array]]:
+        """Yield spans of rows, and a float64 copy of each that lasts until the next.
+
+        A large NumPy block goes through one small buffer, which stays in the processor's cache.
+        """
+        (n, p), xp = self.shape, namespace(self.values)
+        if xp is not np or n * p <= _WHOLE_CELLS or n < 16:
+            yield slice(0, n), xp.astype(self.values, xp.float64, copy=True)
+            return
+        step = max(_PIECE_CELLS // p, 8)
+        buffer = np.empty((step, p))
+        for start in range(0, n, step):
+            piece = buffer[: n - start]
+            piece[...] = self.values[start : start + step]
+            yield slice(start, start + len(piece)), piece
 
     def times(self, V: Array) -> Array:
         return self.values @ like(V, self.values)
@@ -66,17 +88,21 @@ class DenseBlock:
         self, left: Array | None, right: Array | None, rows: Array | None, columns: Array | None, dtype: str
     ) -> "DenseBlock":
         """Return ``diag(rows) (values − left rightᵀ) diag(columns)``, worked out in float64."""
-        xp = namespace(self.values)
-        if right is None:
-            result = xp.astype(self.values, xp.float64, copy=True)
-        else:
-            right = like(right, self.values, "float64").T
-            result = self.values - (right if left is None else like(left, right) @ right)
-        if rows is not None:
-            result *= like(rows, result)[:, None]
-        if columns is not None:
-            result *= like(columns, result)
-        result = cast(result, dtype)
+        right = None if right is None else like(right, self.values, "float64").T
+        columns = None if columns is None else like(columns, self.values, "float64")
+        result = None
+        for span, exact in self.in_float64():
+            if right is not None:
+                exact -= right if left is None else like(left[span], exact) @ right
+            if rows is not None:
+                exact *= like(rows[span], exact)[:, None]
+            if columns is not None:
+                exact *= columns
+            if exact.shape == self.shape:
+                result = cast(exact, dtype)
+            else:
+                result = np.empty(self.shape, dtype) if result is None else result
+                result[span] = exact
         if self.observed is None:
             return DenseBlock(result)
         observed = cast(self.observed, dtype)
@@ -123,6 +149,9 @@ class SparseBlock:
     @property
     def shape(self) -> tuple[int, int]:
         return self.values.shape[0], self.values.shape[1]
+
+    def __sizeof__(self) -> int:
+        return int(self.values.data.nbytes + self.values.indices.nbytes)
 
     def times(self, V: np.ndarray) -> np.ndarray:
         V = np.ascontiguousarray(V, dtype=self.values.dtype)

@@ -1,6 +1,8 @@
 """Strips that live on Dask workers. Only operands and thin results travel."""
 
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,10 +34,12 @@ class DaskStore:
         # Merge on the workers until few results are left, so that the client's traffic does not grow with them.
         while len(results) > _FAN_IN:
             results = [merge(results[k : k + _FAN_IN], joined) for k in range(0, len(results), _FAN_IN)]
-        return combine(dask.compute(*results), joined)
+        with _operands_in_the_graph():
+            return combine(dask.compute(*results), joined)
 
     def kept(self) -> "DaskStore":
-        return DaskStore(dask.persist(*self.blocks))
+        with _operands_in_the_graph():
+            return DaskStore(dask.persist(*self.blocks))
 
     def _tasks(self, function: Callable[..., Any], arguments: Arguments) -> list[Any]:
         # An operand that all strips share is one node of the graph, so each worker receives it once.
@@ -48,3 +52,11 @@ class DaskStore:
 
         task = dask.delayed(function, pure=False)
         return [task(block, *map(node, args)) for block, args in zip(self.blocks, arguments, strict=True)]
+
+
+@contextmanager
+def _operands_in_the_graph() -> Iterator[None]:
+    """Dask advises scattering large operands. But scattered data die with their worker, and a graph's do not."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield

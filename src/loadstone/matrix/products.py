@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from loadstone.matrix.arrays import Array, cuts, like, namespace, zeros
+from loadstone.matrix.arrays import Array, cuts, is_single, like, namespace, zeros
 from loadstone.matrix.blocks import Block, DenseBlock
 from loadstone.model.posterior import pair_products
 
@@ -105,6 +106,10 @@ def _round_trip(block: Block, V: Array, offset: Array | None) -> tuple[Array, Ar
 
 
 def _moments(block: Block, design: np.ndarray, weights: np.ndarray | None) -> tuple[Array, Array, Array]:
+    if isinstance(block, DenseBlock) and is_single(block.values) and block.observed is None:
+        pieces = block.in_float64()
+        parts = (_moments(DenseBlock(x), design[s], None if weights is None else weights[s]) for s, x in pieces)
+        return reduce(lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2]), parts)
     block = block.typed("float64")
     squares = block.squares(0, weights)
     xp, k = namespace(squares), design.shape[1]
