@@ -1,20 +1,20 @@
 """Factor models with shrunk or sparse loadings."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from loadstone.errors import InputError, counted, examples, require_choice
-from loadstone.estimators.base import FactorEstimator, Solution, factor_names
+from loadstone.errors import InputError, require_choice
+from loadstone.estimators.base import FactorEstimator, Solution
 from loadstone.estimators.covariates import Coding
-from loadstone.estimators.inputs import Data, require_count, warn
+from loadstone.estimators.inputs import Data, require_count
+from loadstone.estimators.penalty_record import record_of, warn_of_losses
 from loadstone.fitting.adaptive import Adaptive
-from loadstone.fitting.alternation import Descent
+from loadstone.fitting.alternation import Descent, Scheme
 from loadstone.fitting.common_factors import precision_for, rough_tol
 from loadstone.fitting.fixed_penalty import FixedPenalty
 from loadstone.fitting.likelihood import FLOOR
-from loadstone.fitting.penalized import PenalizedFit, SchemeFor, finished, first_scores, from_starts, refilled
+from loadstone.fitting.penalized import PenalizedFit, finished, first_scores, from_starts
 from loadstone.fitting.penalties import PENALTIES, Family, Penalty, require_strength
 from loadstone.fitting.problem import Problem, prepare
 from loadstone.fitting.strength import ROUGH_TOL, RULES, Search, noise_threshold
@@ -25,8 +25,8 @@ from loadstone.model.orientation import factor_variances
 from loadstone.model.validation import finite_copy
 
 _DEFAULT_TOL = 1e-4
+_ADAPTIVE_TOL = 2e-3  # the prior's weights go on creeping long after the loadings have stopped improving
 _SINGLE_TOL = 1e-4  # the tightest tolerance at which float32 products can still judge a step
-_MOSTLY_SHRUNK = 1.0  # a ridge above this leaves under half of each loading, and a quarter of the variance
 
 
 class PenalizedFactorAnalysis(FactorEstimator):
@@ -52,7 +52,7 @@ class PenalizedFactorAnalysis(FactorEstimator):
     l1_ratio : the share of the elastic net's strength that is the lasso's.
     concavity : MCP stops shrinking at this many times its strength.
     tol : the fit ends when a step moves no factor's scores by more than this many standard deviations. None is
-        0.0001. Below that, all products are in float64.
+        0.0001, or 0.002 for "adaptive". Below 0.0001, all products are in float64.
     max_iter : the most steps to take.
     random_state : seeds the starts and the folds.
 
@@ -120,7 +120,10 @@ class PenalizedFactorAnalysis(FactorEstimator):
         problem, penalty = self._problem(study, q, rough_tol(study)), self._penalty
         if penalty is not None and penalty.threshold:
             penalty = penalty.rescaled(noise_threshold(problem, q) / self._noise_threshold)
-        scheme, scores = self._scheme_for(penalty)(problem), first_scores(problem, q, self._seed)
+        scheme, scores = (
+            self._scheme(problem, penalty),
+            first_scores(problem, q, self._seed, rotated=self.is_sparse),
+        )
         (descent,) = from_starts(scheme, scores, 1, tol=ROUGH_TOL, max_iter=self.max_iter, seed=self._seed)
         return self._solution(finished(scheme, descent, exact=False), problem, descent, q)
 
@@ -130,7 +133,7 @@ class PenalizedFactorAnalysis(FactorEstimator):
 
     @property
     def _correlated(self) -> bool:
-        return self.penalty == "adaptive" if self.correlated is None else bool(self.correlated)
+        return self.penalty == "adaptive" if self.correlated is None else bool(self.correlated) and self.is_sparse
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -142,7 +145,7 @@ class PenalizedFactorAnalysis(FactorEstimator):
             raise InputError(f"correlated must be True, False or None, not {self.correlated!r}.")
         if isinstance(self.weights, str) and self.weights != "noise":
             raise InputError(f'weights must be None, "noise" or a variance for each feature, not {self.weights!r}.')
-        if not self._family.sparse_share and self._correlated:
+        if not self._family.sparse_share and self.correlated:
             raise InputError(
                 "Ridge cannot tell how factors are correlated, since it favours no pattern of loadings. "
                 'Use correlated=False, a sparse penalty, or FactorAnalysis(rotation="oblimin").'
@@ -159,8 +162,9 @@ class PenalizedFactorAnalysis(FactorEstimator):
         return precision_for(shape, None)[1]
 
     def _fit(self, study: Standardized, q: int, data: Data, coding: Coding) -> None:
-        search, tol = self._search(study, q), self.tol or _DEFAULT_TOL
-        problem, rule = search.problem, self.strength if isinstance(self.strength, str) else "given"
+        search = self._search(study, q)
+        tol = self.tol or (_ADAPTIVE_TOL if self.penalty == "adaptive" else _DEFAULT_TOL)
+        problem = search.problem
         if self.penalty == "adaptive":
             penalty = None
         elif isinstance(self.strength, str):
@@ -168,13 +172,10 @@ class PenalizedFactorAnalysis(FactorEstimator):
         else:
             penalty = self._family.at(self.strength).rescaled(1 / problem.unit)
         self._penalty, self._noise_threshold = penalty, noise_threshold(problem, q)
-        scheme_for = self._scheme_for(penalty)
-        scheme, scores = scheme_for(problem), first_scores(problem, q, self._seed, exact=not self.is_sparse)
+        scheme, scores = self._scheme(problem, penalty), first_scores(problem, q, self._seed, rotated=self.is_sparse)
         count = self.n_init if self.is_sparse else 1  # without a threshold, every rotation is as good
         starts = from_starts(scheme, scores, count, tol=tol, max_iter=self.max_iter, seed=self._seed)
-        first = descent = min(starts, key=lambda start: start.point.value)
-        if study.Z.has_gaps:
-            scheme, descent = refilled(scheme_for, scheme, descent, tol=tol, max_iter=self.max_iter)
+        descent = min(starts, key=lambda start: start.point.value)
         fit = finished(scheme, descent, exact=True)
         solution = self._solution(fit, problem, descent, q)
         orientation = self._adopt(solution, study.scaling, data, coding)
@@ -183,7 +184,7 @@ class PenalizedFactorAnalysis(FactorEstimator):
         self._refit_variances = spread(solution.unshrunk_variances)
         self.inclusion_ = None
         if isinstance(scheme, Adaptive):
-            self.inclusion_ = spread(orientation.columns(_padded(scheme.inclusion(descent.point).T, q), signed=False))
+            self.inclusion_ = spread(orientation.columns(_padded(descent.point.memory.inclusion.T, q), signed=False))
         self.variance_shares_, self.refit_variance_shares_ = (
             factor_variances(loadings, self.factor_covariance_) / (fit.refit.variances @ units**2)
             for loadings in (self.loadings_, self.unshrunk_loadings_)
@@ -193,12 +194,12 @@ class PenalizedFactorAnalysis(FactorEstimator):
         self.objective_history_ = np.array(descent.history) * problem.unit**2
         self.objective_ = float(self.objective_history_[-1])
         self.start_objectives_ = np.array([start.point.value for start in starts]) * problem.unit**2
-        best = orientation.columns(_padded(scheme.reported(first.point).T, q)) * units[:, None]
+        best = orientation.columns(_padded(scheme.reported(descent.point).T, q)) * units[:, None]
         self.start_congruences_ = np.array(
             [_matched(scheme.reported(start.point).T * units[:, None], best) for start in starts]
         )
-        self.record_ = self._record(rule, tol, descent)
-        self._warn_of_losses(descent)
+        self.record_ = record_of(self, tol, descent.n_collapsed)
+        warn_of_losses(self, descent.n_collapsed)
 
     def _search(self, study: Standardized, q: int) -> Search:
         tol = precision_for(study.Z.shape, None)[0] if isinstance(self.weights, str) else rough_tol(study)
@@ -227,13 +228,14 @@ class PenalizedFactorAnalysis(FactorEstimator):
             scales = scales / np.sqrt(variances[study.scaling.active])
         return prepare(study, q, scales, tol=tol, seed=self._seed)
 
-    def _scheme_for(self, penalty: Penalty | None) -> SchemeFor:
+    def _scheme(self, problem: Problem, penalty: Penalty | None) -> Scheme:
         if penalty is None:
-            return partial(Adaptive, correlated=self._correlated)
-        return partial(FixedPenalty, penalty=penalty, correlated=self._correlated)
+            return Adaptive(problem, self._correlated)
+        return FixedPenalty(problem, penalty, self._correlated)
 
     def _solution(self, fit: PenalizedFit, problem: Problem, descent: Descent, q: int) -> Solution:
         """Put the fit on the analysed scale, with a column of zeros for each emptied factor."""
+        fit = fit if self.is_sparse else fit.after_varimax(problem.scales)
         units, refit, kept = self._units(problem.study.scaling), fit.refit, fit.loadings.shape[1]
         phi = np.eye(q)
         if self._correlated:
@@ -250,51 +252,6 @@ class PenalizedFactorAnalysis(FactorEstimator):
             converged=descent.converged,
             shift=problem.shift,
         )
-
-    def _record(self, rule: str, tol: float, descent: Descent) -> dict[str, Any]:
-        shape: dict[str, float] = {}
-        if self.penalty == "mcp":
-            shape = {"concavity": float(self.concavity)}
-        elif self.penalty == "elastic-net" and self._penalty is not None and self.strength_:
-            shape = {"l1_ratio": 1 - self._penalty.ridge / self.strength_}
-        weights = "given" if not isinstance(self.weights, str | None) else self.weights
-        active = np.delete(self.start_congruences_, self.emptied_factors_, axis=1)
-        return {
-            "normalisation": "scores of unit variance, " + ("correlated" if self._correlated else "uncorrelated"),
-            "rotation": "set by the penalty" if self.is_sparse else "varimax",
-            "penalty": self.penalty,
-            **shape,
-            "strength": self.strength_,
-            "strength_rule": None if self.strength_ is None else rule,
-            "weights": "learned" if self.penalty == "adaptive" else weights,
-            "start": "principal components after varimax",
-            "n_init": len(self.start_objectives_),
-            "best_start": int(self.start_objectives_.argmin()),
-            "least_start_congruence": float(active.min(initial=1.0)),
-            "objective": self.objective_,
-            "tol": float(tol),
-            "n_iter": int(self.n_iter_),
-            "converged": bool(self.converged_),
-            "nonzero_share": float(np.count_nonzero(self.loadings_) / max(self.loadings_.size, 1)),
-            "variance_explained": float(self.variance_shares_.sum()),
-            "refit_variance_explained": float(self.refit_variance_shares_.sum()),
-            "emptied_factors": [factor_names(self.n_factors_)[k] for k in self.emptied_factors_],
-            "n_collapsed": descent.n_collapsed,
-        }
-
-    def _warn_of_losses(self, descent: Descent) -> None:
-        if emptied := self.record_["emptied_factors"]:
-            collapsed = f", {descent.n_collapsed} after collapsing onto one feature" if descent.n_collapsed else ""
-            weaker = " or use a weaker penalty" if self.is_sparse and self.strength_ else ""
-            warn(
-                f"{len(emptied)} of {counted(self.n_factors_, 'factor')} emptied ({examples(emptied)}){collapsed}. "
-                f"An emptied factor has loadings and scores of 0. Fit fewer factors{weaker}."
-            )
-        if self._penalty is not None and self._penalty.ridge > _MOSTLY_SHRUNK and self.loadings_.any():
-            warn(
-                f"A ridge of {self._penalty.ridge:.3g} shrinks most of the signal away: each loading keeps at most "
-                f"{1 / (1 + self._penalty.ridge):.1%} of its size. refit_model_ holds the unshrunk loadings."
-            )
 
 
 def _padded(columns: np.ndarray, q: int) -> np.ndarray:

@@ -6,6 +6,7 @@ The objective is minus the lower bound on the log evidence, per sample, up to a 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,16 +17,50 @@ from loadstone.fitting.score_step import gram_of, to_orthonormal, to_unit_varian
 from loadstone.fitting.slab import Slabs, interpolate
 
 _FIRST_UNCERTAINTY = 1e-3  # the scores' posterior variance before anything is known of it
+_MOST_FALSE = 0.07  # the expected share of zeros among the selected loadings
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False)
+class _Noise:
+    variances: np.ndarray  # (p,) ψ
+    asked: np.ndarray | float = 0.0  # the change that the last update asked for
+    taken: np.ndarray | float = 0.0  # and the change that was made
+
+    def towards(self, target: np.ndarray) -> "_Noise":
+        """Move to `target`. With few samples that can swing to and fro, so a reversal takes the secant's step."""
+        asked = target - self.variances
+        share = np.divide(self.taken, self.asked - asked, out=np.ones_like(asked), where=asked * self.asked < 0)
+        taken = asked * share
+        return _Noise(self.variances + taken, asked, taken)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class _Learned:
-    noise: np.ndarray  # (p,) ψ for the next step
+    slabs: Slabs
+    noise: _Noise  # for the next step
     uncertainty: np.ndarray  # (q, q) the scores' posterior covariance
     information: np.ndarray  # (q, q) the expected ΛᵀΨ⁻¹Λ
     weights: np.ndarray  # (q, components) of the priors
     observed: np.ndarray  # (q, p) each coefficient given the feature's others, in standard errors
     histograms: np.ndarray  # (q, points) of those
+
+    @cached_property
+    def inclusion(self) -> np.ndarray:
+        """(q, p) the probability that each loading is not zero.
+
+        Where loadings are weak, many probabilities are barely above ½. The spike's prior odds are then raised
+        until at most `_MOST_FALSE` of the loadings that stay above ½ are expected to be zero.
+        """
+        inclusion = np.empty(self.observed.shape)
+        for k, table in enumerate(self.slabs.tables(self.weights).inclusion):
+            inclusion[k] = interpolate(table, *self.slabs.locate(self.observed[k]))
+        inclusion = inclusion.clip(0, 1)
+        doubts = np.sort(1 - inclusion[inclusion > 0.5])
+        too_many = np.cumsum(doubts - _MOST_FALSE) > 0
+        if not too_many.any():
+            return inclusion
+        doubt = doubts[too_many.argmax()]
+        return inclusion * doubt / (inclusion * doubt + (1 - inclusion) * (1 - doubt))
 
 
 class Adaptive:
@@ -69,7 +104,7 @@ class Adaptive:
         noise = self._noise((self._variances - np.square(cross).sum(axis=0)) * (dof / max(dof - q, 1)))
         histograms = [self._slabs.histogram(*self._slabs.locate(z)) for z in cross * np.sqrt(n / noise)]
         weights = self._slabs.learned(np.reshape(histograms, (q, self._slabs.points)), None)
-        return self._fitted(scores, uncertainty, cross, cross, noise, weights)
+        return self._fitted(scores, uncertainty, cross, cross, _Noise(noise), weights)
 
     def without(self, point: Point, lost: np.ndarray) -> Point:
         memory, kept = point.memory, ~lost
@@ -82,16 +117,19 @@ class Adaptive:
             memory.weights[kept],
         )
 
-    def reported(self, point: Point, cross: np.ndarray | None = None) -> np.ndarray:
-        return np.where(self.inclusion(point) > 0.5, point.loadings, 0).astype(np.float64)
+    def unsupported(self, point: Point) -> np.ndarray:
+        # A factor of pure noise can be a local optimum, held up by the few features that it overfits.
+        lost, least = np.zeros(len(point.pull), dtype=bool), point.value
+        for k in np.argsort(point.memory.information.diagonal()):
+            lost[k] = True
+            if (value := self.without(point, lost).value) >= least:
+                lost[k] = False
+                break
+            least = value
+        return lost
 
-    def inclusion(self, point: Point) -> np.ndarray:
-        """(q, p) the posterior probability that each loading is not zero."""
-        memory, slabs = point.memory, self._slabs
-        inclusion = np.empty(memory.observed.shape)
-        for k, table in enumerate(slabs.tables(memory.weights).inclusion):
-            inclusion[k] = interpolate(table, *slabs.locate(memory.observed[k]))
-        return inclusion.clip(0, 1)
+    def reported(self, point: Point, cross: np.ndarray | None = None) -> np.ndarray:
+        return np.where(point.memory.inclusion > 0.5, point.loadings, 0).astype(np.float64)
 
     def _noise(self, mean_squares: np.ndarray) -> np.ndarray:
         return np.maximum(mean_squares * self._inflation, FLOOR)
@@ -102,12 +140,12 @@ class Adaptive:
         uncertainty: np.ndarray,
         cross: np.ndarray,
         loadings: np.ndarray,
-        noise: np.ndarray,
+        last_noise: _Noise,
         weights: np.ndarray,
     ) -> Point:
         """Update each factor's loadings in turn, and then the noise."""
         n, slabs, tables = self.problem.n, self._slabs, self._slabs.tables(weights)
-        phi = gram_of(scores, n) + uncertainty
+        phi, noise = gram_of(scores, n) + uncertainty, last_noise.variances
         others, errors = (phi - np.diag(phi.diagonal())).astype(cross.dtype), np.sqrt(noise / n)
         # All in standard errors from here.
         b, means, observed = cross / errors, loadings / errors, np.empty_like(cross)
@@ -121,8 +159,11 @@ class Adaptive:
         value = (residual / noise + np.log(noise) / self._inflation).sum(dtype=np.float64) / 2
         value += (np.vdot(histograms, tables.cost) + slabs.surprise(weights)) / n
         value += (np.linalg.slogdet(phi).logabsdet - np.linalg.slogdet(uncertainty).logabsdet) / 2
+        # The prior's scale is the noise's, so what the prior has shrunk away counts as evidence of ψ too.
+        shrunk = np.einsum("kj,kj->j", means, observed - means) * errors**2
         learned = _Learned(
-            noise=self._noise(residual + np.einsum("kj,kj->j", means, observed - means) * errors**2),
+            slabs=slabs,
+            noise=last_noise.towards(self._noise(residual + shrunk)),
             uncertainty=uncertainty,
             information=(means @ means.T + np.diag((histograms * tables.variance).sum(axis=1))) / n,
             weights=weights,

@@ -6,9 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from loadstone import progress
-from loadstone.fitting.anderson import Anderson
 from loadstone.fitting.problem import Problem
 from loadstone.fitting.score_step import gram_of, independent
+from loadstone.model.arrays import row_squares
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -38,6 +38,9 @@ class Scheme(Protocol):
     def without(self, point: Point, lost: np.ndarray) -> Point:
         """Return the point that is left once the factors in the (q,) mask `lost` are gone."""
 
+    def unsupported(self, point: Point) -> np.ndarray:
+        """Return a (q,) mask of factors that the objective would be lower without."""
+
     def reported(self, point: Point, cross: np.ndarray | None = None) -> np.ndarray:
         """Return the (q, p) loadings on Z's own scale. `cross` is a more exact copy of the point's."""
 
@@ -56,43 +59,49 @@ class Descent:
 def settle(scheme: Scheme, point: Point, *, tol: float, max_iter: int) -> Descent:
     """Descend from `point` until a step would move no factor's scores by more than `tol` standard deviations.
 
-    A factor that ends on one feature describes nothing shared. It is emptied, and the others descend again.
+    A factor that ends on one feature describes nothing shared. It is emptied, as is one that the data do not
+    support, and the others descend again.
     """
     n_iter = n_collapsed = 0
     while True:
         point, history, converged = _descend(scheme, point, tol, max_iter - n_iter)
         n_iter += len(history) - 1
         counts = np.count_nonzero(scheme.reported(point), axis=1)
-        if (counts > 1).all():
+        lost = counts <= 1 if (counts <= 1).any() else scheme.unsupported(point)
+        if not lost.any():
             return Descent(
                 point=point, history=history, n_iter=max(n_iter, 1), converged=converged, n_collapsed=n_collapsed
             )
-        point, n_collapsed = scheme.without(point, counts <= 1), n_collapsed + int((counts == 1).sum())
+        point, n_collapsed = scheme.without(point, lost), n_collapsed + int((counts == 1).sum())
 
 
 def _descend(scheme: Scheme, point: Point, tol: float, max_iter: int) -> tuple[Point, list[float], bool]:
+    """Alternate with Nesterov's momentum, which is given up whenever it would raise the objective.
+
+    Weak factors pass many saddles. Anderson mixing is drawn to those, and took two to six times the steps.
+    """
     Z, n = scheme.problem.Z, scheme.problem.n
-    mixing, history = Anderson(), [point.value]
+    history, run, previous = [point.value], 0, point.scores
     with progress.task("Fitting with a penalty") as advance:
         while len(point.pull):
             advance()
             R = Z.times(point.pull.T).astype(np.float64)
             gram = gram_of(R, n)
             if not (kept := independent(gram)).all():
-                point = scheme.without(point, ~kept)
-                mixing.reset()
+                point, run = scheme.without(point, ~kept), 0
                 continue
             to_scores = scheme.to_scores(gram, point)
             plain = R @ to_scores
-            if np.square(plain - point.scores).sum(axis=0).max() <= n * tol**2:
+            step = plain - point.scores
+            if row_squares(step.T).max() <= n * tol**2:
                 break
             if len(history) > max_iter:
                 return point, history, False
-            proposal = mixing.propose(point.scores, plain)
-            trial = scheme.fit(proposal, point, to_scores)
-            if proposal is not plain and not trial.value <= point.value:
-                mixing.reset()
-                trial = scheme.fit(plain, point, to_scores)
-            point = trial
+            if run and np.vdot(step, plain - previous) < 0:  # it has overshot
+                run = 0
+            trial = scheme.fit(plain + run / (run + 3) * (plain - previous) if run else plain, point, to_scores)
+            if run and not trial.value <= point.value:
+                trial, run = scheme.fit(plain, point, to_scores), 0
+            point, previous, run = trial, plain, run + 1
             history.append(point.value)
     return point, history, True

@@ -1,5 +1,7 @@
 """The two half-steps of a fit under a given penalty."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from loadstone.fitting.alternation import Point
@@ -8,15 +10,19 @@ from loadstone.fitting.problem import Problem
 from loadstone.fitting.score_step import gram_of, to_orthonormal, to_unit_variance
 
 _SWEEPS = 3  # of coordinate descent in each step; the loadings carry over, so they settle as the scores do
+_STRONGEST = 1e15  # nothing is left of a loading long before this, and float32 can still square it
 
 
 class FixedPenalty:
     """Σⱼ ‖yⱼ − Fλⱼ‖²/2n + cost(Λ) on the working scale, with FᵀF/n = I or, if `correlated`, a unit diagonal."""
 
     def __init__(self, problem: Problem, penalty: Penalty, correlated: bool) -> None:
-        self.problem, self.penalty, self.correlated = problem, penalty, correlated
+        self.problem, self.correlated = problem, correlated
+        self.penalty = replace(
+            penalty, threshold=min(penalty.threshold, _STRONGEST), ridge=min(penalty.ridge, _STRONGEST)
+        )
         self._scales = problem.scales.astype(problem.Z.dtype)
-        self._null_value = float(problem.variances @ problem.scales**2) / 2
+        self._null_value = float(problem.variances @ problem.scales**2) / 2  # with no loadings at all
 
     def to_scores(self, gram: np.ndarray, point: Point) -> np.ndarray:
         if not self.correlated:
@@ -30,10 +36,14 @@ class FixedPenalty:
     def without(self, point: Point, lost: np.ndarray) -> Point:
         return self._fitted(point.scores[:, ~lost], point.loadings[~lost], point.cross[~lost])
 
+    def unsupported(self, point: Point) -> np.ndarray:
+        return np.count_nonzero(point.loadings, axis=1) == 0  # any other loadings have beaten zero in their own update
+
     def reported(self, point: Point, cross: np.ndarray | None = None) -> np.ndarray:
         scales = self.problem.scales
-        exact = cross is not None and not self.correlated
-        return (self.penalty.update(cross * scales) if exact else point.loadings) / scales
+        if cross is None or self.correlated:
+            return point.loadings / scales
+        return self.penalty.update(cross * scales) / scales
 
     def _normalized(self, scores: np.ndarray) -> np.ndarray:
         gram = gram_of(scores, self.problem.n)

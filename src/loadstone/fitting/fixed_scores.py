@@ -69,7 +69,12 @@ def _minimize(penalty: Penalty, cross: np.ndarray, gram: np.ndarray) -> np.ndarr
         loadings[:, moving], moving = after, moving[unsettled]
         if not moving.size:
             return loadings
-        loadings[:, moving] = _solve_on_support(penalty, b[:, unsettled], gram, after[:, unsettled])
+        shrinking = moving
+        while shrinking.size:  # a step that stops short leaves a smaller support, so this ends within q rounds
+            loadings[:, shrinking], short = _solve_on_support(
+                penalty, cross[:, shrinking], gram, loadings[:, shrinking]
+            )
+            shrinking = shrinking[short]
     warnings.warn(
         f"The loadings of {counted(moving.size, 'feature')} did not settle, since the scores are nearly collinear.",
         ConvergenceWarning,
@@ -78,8 +83,10 @@ def _minimize(penalty: Penalty, cross: np.ndarray, gram: np.ndarray) -> np.ndarr
     return loadings
 
 
-def _solve_on_support(penalty: Penalty, cross: np.ndarray, gram: np.ndarray, loadings: np.ndarray) -> np.ndarray:
-    """Move the nonzero loadings towards their optimum, as far as the first that reaches zero."""
+def _solve_on_support(
+    penalty: Penalty, cross: np.ndarray, gram: np.ndarray, loadings: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Move the nonzero loadings towards their optimum until one reaches zero. Also tell where that happened."""
     q, support = len(gram), loadings.T != 0
     normal = (gram + penalty.ridge * np.eye(q)) * support[:, :, None] * support[:, None, :]
     # With collinear scores, this addition gives a long step along which some loading reaches zero.
@@ -88,4 +95,4 @@ def _solve_on_support(penalty: Penalty, cross: np.ndarray, gram: np.ndarray, loa
     step = np.linalg.solve(normal, downhill[:, :, None])[:, :, 0].T
     reach = np.divide(-loadings, step, out=np.full_like(step, np.inf), where=loadings * step < 0)
     length = np.minimum(reach.min(axis=0), 1.0)
-    return np.where(reach <= length, 0.0, loadings + length * step)
+    return np.where(reach <= length, 0.0, loadings + length * step), length < 1

@@ -11,7 +11,7 @@ import numpy as np
 
 from loadstone.errors import InputError
 from loadstone.fitting.alternation import Point, Scheme
-from loadstone.fitting.common_factors import rough_tol
+from loadstone.fitting.common_factors import precision_for, rough_tol
 from loadstone.fitting.n_factors import largest_possible
 from loadstone.fitting.problem import Problem, prepare
 from loadstone.fitting.scoring import sample_fit
@@ -84,13 +84,14 @@ def _fold(whole: Problem, q: int, held: np.ndarray, first_half: np.ndarray, seed
         raw = study.raw.take(active, COLUMNS).take(np.flatnonzero(chosen), ROWS)
         return raw, study.design[chosen], None if study.weights is None else study.weights[chosen]
 
-    training = standardize(*part(~held), study.Z.dtype)
+    dtype = precision_for(study.Z.shape, None)[1]
+    training = standardize(*part(~held), dtype)
     varying = training.scaling.active
     scales = (whole.scales * training.scaling.deviations / study.scaling.deviations[active])[varying]
     q = min(q, largest_possible(training.dof, len(varying)))
     problem = prepare(training, q, scales, tol=rough_tol(training), seed=seed)
     problem = replace(problem, scales=scales)
-    test = problem.study.scaling.apply(*part(held), study.Z.dtype)
+    test = problem.study.scaling.apply(*part(held), dtype)
     test = (test.masked() if study.Z.has_gaps else test).kept()
     halves = np.stack([first_half[varying], ~first_half[varying]])
     given = [test, test]

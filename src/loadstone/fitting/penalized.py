@@ -1,6 +1,5 @@
-"""A whole penalised fit: its starts, the refilling of gaps, and the exact score map at the end."""
+"""A whole penalised fit: its starts, and the exact score map at the end."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,12 +11,8 @@ from loadstone.fitting.spectrum import principal_axes
 from loadstone.model.orientation import orient
 from loadstone.model.rotation import find_rotation
 
-SchemeFor = Callable[[Problem], Scheme]
-
-# The share of their sum that the principal eigenvalues may lack, and the error of the rotation.
-_START = (1e-4, 1e-2)
-_CLOSED_FORM = (1e-14, 1e-6)
-_MAX_REFILLS = 100
+_START_TOL, _CLOSED_FORM_TOL = 1e-4, 1e-14  # the share of their sum that the principal eigenvalues may lack
+_START_ROTATION_TOL = 1e-2
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -28,18 +23,31 @@ class PenalizedFit:
     score_map: np.ndarray  # (p, q)
     refit: Refit
 
+    def after_varimax(self, scales: np.ndarray) -> "PenalizedFit":
+        """The same fit, rotated on the working scale. For a penalty that every rotation suits equally."""
+        turn, refit = find_rotation(self.loadings * scales[:, None], "varimax").transform, self.refit
+        refit = replace(
+            refit, loadings=refit.loadings @ turn, factor_covariance=turn.T @ refit.factor_covariance @ turn
+        )
+        return PenalizedFit(loadings=self.loadings @ turn, score_map=self.score_map @ turn, refit=refit)
 
-def first_scores(problem: Problem, q: int, seed: int, exact: bool = False) -> np.ndarray:
-    """Return the principal components after varimax: `q` of them, unless the data's rank is lower."""
+
+def first_scores(problem: Problem, q: int, seed: int, *, rotated: bool = True) -> np.ndarray:
+    """Return `q` principal components, or as many as the data's rank allows.
+
+    After varimax they are a rough start. If not `rotated` they solve ridge, as exactly as the products allow.
+    """
     Z, scales = problem.Z, problem.scales
     if q == 0:
         return np.empty((Z.shape[0], 0))
-    spectrum_tol, rotation_tol = _CLOSED_FORM if exact else _START
-    values, axes = principal_axes(Z, problem.n, q, spectrum_tol, seed, scales**2)
+    exact = not rotated and Z.dtype == "float64"
+    values, axes = principal_axes(Z, problem.n, q, _CLOSED_FORM_TOL if exact else _START_TOL, seed, scales**2)
     real = values > (100 * np.finfo(Z.dtype).eps) ** 2 * values.max()
     values, axes = values[real], axes[:, real]
-    turn = find_rotation(axes, "varimax", tol=rotation_tol).transform
-    scores = Z.times(axes * scales[:, None] / values) @ orient(axes @ turn).columns(turn)
+    scores = Z.times(axes * scales[:, None] / values).astype(np.float64)
+    if rotated:
+        turn = find_rotation(axes, "varimax", tol=_START_ROTATION_TOL).transform
+        scores = scores @ orient(axes @ turn).columns(turn)
     return scores[:, independent(gram_of(scores, problem.n))]
 
 
@@ -52,29 +60,12 @@ def from_starts(
     return [settle(scheme, scheme.fit(scores @ turn), tol=tol, max_iter=max_iter) for turn in turns]
 
 
-def refilled(
-    scheme_for: SchemeFor, scheme: Scheme, descent: Descent, *, tol: float, max_iter: int
-) -> tuple[Scheme, Descent]:
-    """Fill the gaps from the refit and descend again, until that moves the scores by at most 10 × `tol`."""
-    for _ in range(_MAX_REFILLS):
-        last = descent
-        scheme = scheme_for(scheme.problem.filled(scheme.problem.refit(last.point.scores, last.point.cross).filler))
-        descent = settle(scheme, scheme.fit(last.point.scores, last.point), tol=tol, max_iter=max_iter)
-        descent = replace(
-            descent, n_iter=last.n_iter + descent.n_iter, n_collapsed=last.n_collapsed + descent.n_collapsed
-        )
-        before, after = last.point.scores, descent.point.scores
-        if before.shape == after.shape and (np.square(after - before).mean(axis=0) <= (10 * tol) ** 2).all():
-            return scheme, descent
-        if not descent.converged:
-            break
-    return scheme, replace(descent, converged=False)
-
-
 def finished(scheme: Scheme, descent: Descent, exact: bool) -> PenalizedFit:
     """Take a last step, which makes the scores a linear map of the data.
 
     If `exact`, it is in float64 and on the very values that will be scored, so the normalisation holds for them.
+    Gaps are then filled from the refit, as scoring will fill them. Refilling and refitting until nothing moves
+    would fit the filled cells too: a weak factor narrows to one sample, and invents large values for its gaps.
     """
     problem, point = scheme.problem, descent.point
     study, Z, refit = problem.study, problem.Z, None

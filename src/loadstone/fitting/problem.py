@@ -49,9 +49,10 @@ class Problem:
     Z: Matrix  # (rows, p): the samples, or fewer rows with the same column products
     scales: np.ndarray  # (p,) of about 1, so that float32 can hold their products
     unit: float  # what 1 on the working scale is on the scale of the penalty
-    in_noise_units: bool  # whether the scales are the inverse deviations of the noise
+    spreads: np.ndarray | None  # (p,) the features' deviations on the working scale; None if the noise's are 1
     variances: np.ndarray  # (p,) the mean squares of Z's columns
     shares: np.ndarray  # (p,) the share of each column that is observed
+    inflation: float = 1.0  # how many times as far gaps make the coefficients of noise scatter
     filler: Filler | None = None  # what filled the gaps
     shift: np.ndarray | None = None  # what `study` has been shifted by; see `LikelihoodFit.shift`
 
@@ -59,20 +60,9 @@ class Problem:
     def n(self) -> int:
         return self.study.Z.shape[0]
 
-    @property
-    def total(self) -> float:
-        """The sum of the features' variances on the working scale."""
-        return float(self.variances @ self.scales**2)
-
     def cross(self, scores: np.ndarray) -> np.ndarray:
         """(q, p) FᵀZ/n, in the type of the products."""
         return np.ascontiguousarray(self.Z.t_times(scores / self.n).T)
-
-    def filled(self, filler: Filler) -> "Problem":
-        """The same problem with its gaps filled anew."""
-        Z = filler.completed(self.study.Z).kept()
-        (squares,) = Z.compute(products.column_squares())
-        return replace(self, Z=Z, variances=squares.astype(np.float64) / self.n, filler=filler)
 
     def refit(self, scores: np.ndarray, cross: np.ndarray) -> Refit:
         """Regress Z on `scores`, whose (q, p) `cross` products with it are known."""
@@ -93,7 +83,7 @@ class Problem:
 def prepare(study: Standardized, q: int, scales: np.ndarray | None, *, tol: float, seed: int) -> Problem:
     """Return the problem whose loss has these (p,) `scales`, or else the inverse deviations of the noise.
 
-    The noise and the first filling of gaps come from `q` factors, fitted by maximum likelihood to `tol` nats.
+    The noise and the values for gaps come from `q` factors, fitted by maximum likelihood to `tol` nats.
     """
     (n, p), has_gaps, in_noise_units = study.Z.shape, study.Z.has_gaps, scales is None
     root = None if has_gaps else compress(study.Z)
@@ -109,13 +99,28 @@ def prepare(study: Standardized, q: int, scales: np.ndarray | None, *, tol: floa
         Z=study.Z if root is None else root.R,
         scales=scales / unit,
         unit=unit,
-        in_noise_units=in_noise_units,
+        spreads=None if in_noise_units else scales / unit,
         variances=np.ones(p),
         shares=np.ones(p),
     )
     if not has_gaps:
         return problem
     (counts,) = study.Z.compute(products.mask_t_times(np.ones((n, 1))))
-    shares = counts[:, 0].astype(np.float64) / n
-    problem = replace(problem, study=study.shifted(model.shift).kept(), shares=shares, shift=model.shift)
-    return problem.filled(Filler(loadings=model.loadings, unique_variances=model.unique_variances))
+    counts = counts[:, 0].astype(np.float64)
+    # A feature with more gaps than the others has noisier coefficients. Its loss counts for less, in such a way
+    # that one threshold suits all features.
+    left = study.dof - q
+    precision = np.maximum(left - (n - counts), 1) / left
+    study, filler = study.shifted(model.shift), Filler(loadings=model.loadings, unique_variances=model.unique_variances)
+    Z = filler.completed(study.Z).kept()
+    return replace(
+        problem,
+        study=study,
+        Z=Z,
+        scales=problem.scales * np.sqrt(precision / precision.mean()),
+        variances=Z.compute(products.column_squares())[0].astype(np.float64) / n,
+        shares=counts / n,
+        inflation=float(precision.mean() ** -0.5),
+        filler=filler,
+        shift=model.shift,
+    )

@@ -11,11 +11,11 @@ import numpy as np
 _POINTS = 400
 _EVEN_RANGE = 8.0  # the grid is nearly even within this many standard errors of zero, and spreads out beyond
 _NARROWEST = 2.0  # a narrower slab could not be told from the spike
-_NEAREST_BUMP, _BUMP_RATIO, _BUMP_WIDTH = 3.0, 1.5, 0.25
+_NEAREST_BUMP, _BUMP_RATIO, _BUMP_WIDTH = 2.5, 2.0, 0.45
 _EM_STEPS = 10
 # Imagined coefficients: some zeros, so that pure noise gets the spike alone, and enough of each other
 # component that its weight can come back.
-_SPIKE_COUNT, _SLAB_COUNT = 5.0, 0.01
+_SPIKE_COUNT, _SLAB_COUNT = 5.0, 0.05
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -54,7 +54,8 @@ class Slabs:
         position = z / (np.abs(z) + _EVEN_RANGE)
         position += self._reach
         position *= (_POINTS - 1) / (2 * self._reach)
-        below = np.floor(position).clip(0, _POINTS - 2)
+        position.clip(0, _POINTS - 1.001, out=position)  # filled gaps can reach beyond the grid
+        below = np.floor(position)
         return below.astype(np.intp), position - below
 
     def histogram(self, below: np.ndarray, fraction: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from loadstone.fitting.score_step import gram_of
 RULES = ("auto", "cv", "bic")
 NULL_RATE = 0.0027  # the share of pure noise that passes the threshold: three standard deviations of a normal
 ROUGH_TOL = 1e-2  # of the scores, in fits that only feed a statistic
+GRID_SIZE = 20
 
 _RIDGE_RANGE = (1e-3, 1e3)
 _BELOW_NOISE = 8  # a grid's weakest threshold is this many times below the noise level
@@ -27,27 +28,17 @@ _SCALE_BINS = 128
 
 def noise_threshold(problem: Problem, q: int) -> float:
     """Return the threshold that a share `NULL_RATE` of the coefficients of pure noise exceed."""
-    inflation = 1 / np.sqrt(problem.shares)
-    if problem.in_noise_units:  # a coefficient is then a t statistic over the root of its degrees of freedom
-        dof = max(problem.study.dof - q, 1)
-        spreads, counts = _binned(inflation)
-        level = -special.stdtrit(dof, NULL_RATE / 2) / np.sqrt(dof)
-
-        def passing(threshold: np.ndarray) -> np.ndarray:
-            return 2 * special.stdtr(dof, -threshold * np.sqrt(dof))
-    else:  # it is a correlation, whose square has a beta distribution
-        shape = max(problem.study.dof - 1, 1) / 2
-        spreads, counts = _binned(problem.scales * inflation)
-        level = np.sqrt(special.betainccinv(0.5, shape, NULL_RATE))
-
-        def passing(threshold: np.ndarray) -> np.ndarray:
-            return special.betaincc(0.5, shape, np.minimum(threshold, 1) ** 2)
-
-    low, high = level * spreads[0], level * spreads[-1]
+    dof = problem.study.dof
+    if problem.spreads is None:  # a coefficient is then a t statistic over the root of its degrees of freedom
+        return float(-special.stdtrit(dof - q, NULL_RATE / 2) / np.sqrt(dof - q)) * problem.inflation
+    # It is a feature's spread times a correlation, whose square has a beta distribution.
+    shape, (spreads, shares) = max(dof - 1, 1) / 2, _binned(problem.spreads)
+    low, high = np.sqrt(special.betainccinv(0.5, shape, NULL_RATE)) * spreads[[0, -1]]
     while high > low * (1 + 1e-9):
         middle = np.sqrt(low) * np.sqrt(high)
-        low, high = (middle, high) if counts @ passing(middle / spreads) > NULL_RATE else (low, middle)
-    return float(high)
+        passing = shares @ special.betaincc(0.5, shape, np.minimum(middle / spreads, 1) ** 2)
+        low, high = (middle, high) if passing > NULL_RATE else (low, middle)
+    return float(high) * problem.inflation
 
 
 def _binned(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -71,12 +62,12 @@ class Search:
 
     def choose(self, rule: str) -> Penalty:
         """Return the penalty that one of `RULES` picks."""
-        if not self.family.sparse_share and rule != "bic":
-            return self.family.at(self._best_ridge())
-        if rule == "auto":
+        if not self.family.sparse_share and (rule != "bic" or not self.q):
+            return self.family.at(self._best_ridge() if self.q else 0.0)
+        if rule == "auto" or not self.q:
             return self.at_noise_level()
         scores = first_scores(self.problem, self.q, self.seed)
-        penalties = self.grid(scores, 20)
+        penalties = self.grid(scores, GRID_SIZE)
         if rule == "cv":
             losses = self.held_out_errors(penalties, FOLDS)
         else:
@@ -135,9 +126,9 @@ class Search:
     def _best_ridge(self) -> float:
         """Ridge multiplies every prediction by 1/(1 + γ), so the least held-out error has a closed form."""
         terms = np.zeros(2)
-        for fold in folds(self.problem, self.q, FOLDS, self.seed) if self.q else ():
+        for fold in folds(self.problem, self.q, FOLDS, self.seed):
             scheme = FixedPenalty(fold.problem, Penalty(), correlated=False)
-            terms += fold.terms(scheme, scheme.fit(first_scores(fold.problem, fold.q, self.seed)))
+            terms += fold.terms(scheme, scheme.fit(first_scores(fold.problem, fold.q, self.seed, rotated=False)))
         cross, square = terms
         return float(np.clip(square / cross - 1, *_RIDGE_RANGE)) if cross > 0 else _RIDGE_RANGE[1]
 
