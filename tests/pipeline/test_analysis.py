@@ -90,6 +90,15 @@ def test_a_bad_array_loses_weight_or_else_is_graded_one_sample():
     assert equal.factors.loc[equal.factors["grade"] == "one-sample", "top_sample"].tolist() == ["s7"]
 
 
+def test_sentences_use_symbols_and_tables_use_ids():
+    X, _ = logged(60, 80)
+    X.iloc[:, :3] += np.random.default_rng(1).normal(size=(60, 1))
+    analysis = ls.analyze(X, 2, features=pd.DataFrame({"Gene Symbol": X.columns.str.upper()}, X.columns), n_splits=0)
+    assert set(analysis.modules["features"][0]) == {"g0", "g1", "g2"} >= {analysis.residual_pairs["feature_a"][0]}
+    assert analysis.findings["text"].str.contains("Module M1.*G0").any()
+    assert analysis.factors["top_features"].str.startswith("G").all()
+
+
 def test_noise_with_a_numbered_batch_removed_has_no_factor():
     rng = np.random.default_rng(0)
     batch = np.arange(100) % 10
@@ -167,7 +176,8 @@ def test_annotate_joins_by_name_and_the_result_can_be_saved(tmp_path):
     shuffled = adata[::-1, ::-1].copy()
     with pytest.warns(ls.LoadstoneWarning, match="given NaN: s39"):
         analysis.annotate(shuffled)
-    shuffled.write_h5ad(tmp_path / "annotated.h5ad")
+    with anndata.settings.override(allow_write_nullable_strings=True):  # for pandas 3
+        shuffled.write_h5ad(tmp_path / "annotated.h5ad")
     saved = anndata.read_h5ad(tmp_path / "annotated.h5ad")
     assert_array_equal(saved.obsm["X_loadstone"], analysis.scores.reindex(saved.obs_names))
     assert_array_equal(saved.varm["loadstone_loadings"], analysis.loadings.reindex(saved.var_names, fill_value=0))

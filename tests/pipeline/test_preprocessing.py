@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pipeline.studies import counts, labelled, logged
 from scipy import sparse
 
+import loadstone as ls
 from loadstone import InputError, LoadstoneWarning
 from loadstone.io.preprocessing import prepare
 from loadstone.matrix import as_matrix
@@ -37,6 +38,7 @@ KINDS = {
     "TPM": ("log", lambda rng: per_million(counts()[0])),
     "ion intensities": ("log", lambda rng: np.round(2 ** (3 * logged()[0]))),
     "logged arrays": ("none", lambda rng: logged()[0]),
+    "logged arrays, one in other units": ("none", lambda rng: logged()[0].mul([1000] + [1] * 39, axis=0)),
     "logged counts": ("none", lambda rng: np.log2(1 + counts()[0])),
     "logged single cells": ("none", lambda rng: np.log2(1 + single_cells())),
     "logged ion intensities": ("none", lambda rng: 3 * logged()[0]),
@@ -130,6 +132,11 @@ def test_features_with_too_few_observations_are_set_aside():
     X.iloc[3:, 1], X.iloc[:, 2], X.iloc[:5, 3] = np.nan, np.nan, np.nan
     with pytest.warns(LoadstoneWarning, match="Set aside 2 features observed in fewer than 10 samples: g1, g2"):
         assert prepared(X).positions[:3].tolist() == [0, 3, 4]
+
+
+def test_a_sample_with_no_counts_is_named():
+    X = counts()[0].mul([0] + [1] * 59, axis=0)
+    assert ls.analyze(X, 0).findings["text"].str.contains("Nothing is detected in 1 sample: s0").any()
 
 
 def test_infinite_values_are_refused_by_name():

@@ -61,7 +61,8 @@ def examine(fit: FactorEstimator, study: Study, options: Options) -> Evidence:
             return None
 
     with progress.task("Checking the residuals"):
-        diagnosis = diagnose(fit, data, covariates=study.covariates, random_state=seed)
+        named = replace(data, feature_ids=study.feature_names)
+        diagnosis = diagnose(fit, named, covariates=study.covariates, random_state=seed)
         spectrum = fit.n_factors_choice_ or choose_n_factors(data, covariates=study.covariates, random_state=seed)
     halves = path = None
     if options.n_splits:

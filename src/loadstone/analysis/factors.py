@@ -35,11 +35,12 @@ def factor_table(
     technical = technical_links(links, evidence.quality, tables["loadings"] * fit.scale_[:, None], fit.mean_)
     replication = halves.replication if halves else unmeasured
     sets = meaning.enrichment[meaning.enrichment["q_value"] < SIGNIFICANT].drop_duplicates("factor").set_index("factor")
-    names = tables["features"]["name"].to_numpy()
     columns = {
         **shares,
         "n_features": selected.sum(axis=0),
-        "top_features": np.array([_top_features(column, names) for column in fit.loadings_.T], dtype=object),
+        "top_features": np.array(
+            [_top_features(column, study.feature_names) for column in fit.loadings_.T], dtype=object
+        ),
         "replication": replication,
         "score_shrinkage": halves.score_shrinkage if halves else unmeasured,
         "top_sample": np.where(fit.loadings_.any(axis=0), study.data.sample_ids[diagnosis.top_sample], ""),

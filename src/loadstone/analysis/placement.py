@@ -72,7 +72,7 @@ def cluster_at(address: str | None) -> Iterator[Callable[[Any], Matrix]]:
         yield as_matrix
         return
     if not find_spec("distributed"):
-        raise InputError("A scheduler needs Dask. Install it with: pip install 'loadstone[dask]'")
+        raise InputError("A scheduler needs Dask. Install it with: pip install 'dask[array,distributed]'")
     from distributed import Client
 
     try:

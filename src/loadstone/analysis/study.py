@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from loadstone.analysis.annotations import chosen_columns, plain, with_categories
+from loadstone.analysis.annotations import chosen_columns, display_names, plain, with_categories
 from loadstone.analysis.options import Options
 from loadstone.checks.gene_matching import match_gene_sets
-from loadstone.errors import InputError, counted
-from loadstone.estimators.inputs import Data
+from loadstone.errors import InputError, counted, examples
+from loadstone.estimators.inputs import Data, warn
 from loadstone.io.preprocessing import Prepared, prepare
 from loadstone.io.profiles import Profiles
 from loadstone.io.reading import read, read_gene_sets
@@ -31,6 +32,7 @@ class Study:
     prepared: Prepared
     traits: pd.DataFrame
     feature_annotations: pd.DataFrame
+    feature_names: np.ndarray  # for people to read
     covariates: pd.DataFrame | None
     gene_sets: GeneSets | None
 
@@ -83,6 +85,12 @@ def prepare_study(
         raw, profiles.feature_ids, transform=options.transform, min_detected=options.min_detected, top=options.top
     )
     sample_ids = profiles.sample_ids.rename("sample")
+    blank = (prepared.share_detected == 0) & (prepared.survey.samples.observed > 0)
+    if prepared.preprocessing.transform != "none" and blank.any():
+        warn(
+            f"Nothing is detected in {counted(int(blank.sum()), 'sample')}: {examples(sample_ids[blank])}. "
+            "Such a sample has failed, and its scores mean nothing. Leave it out."
+        )
     feature_ids = profiles.feature_ids[prepared.positions].rename("feature")
     traits = profiles.sample_annotations.set_axis(sample_ids)
     annotations = profiles.feature_annotations.iloc[prepared.positions].set_axis(feature_ids)
@@ -94,6 +102,7 @@ def prepare_study(
         prepared=prepared,
         traits=traits,
         feature_annotations=annotations,
+        feature_names=display_names(annotations),
         covariates=traits[covariates] if covariates else None,
         gene_sets=gene_sets,
     )

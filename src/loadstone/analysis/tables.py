@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loadstone.analysis.annotations import display_names
 from loadstone.analysis.evidence import Evidence
 from loadstone.analysis.study import Study
 from loadstone.estimators.base import FactorEstimator, factor_names
@@ -15,6 +14,8 @@ def fit_tables(fit: FactorEstimator, study: Study, evidence: Evidence) -> dict[s
     """Return the fields of `Results` that only label what was computed."""
     diagnosis, halves, path = evidence.diagnosis, evidence.stability, evidence.path
     names, sample_ids, feature_ids = factor_names(fit.n_factors_), study.data.sample_ids, study.data.feature_ids
+
+    pairs, modules, ids = diagnosis.residual_pairs, diagnosis.modules, feature_ids.to_numpy()
 
     def by_feature(values: np.ndarray | None) -> pd.DataFrame | None:
         return None if values is None else pd.DataFrame(values + 0.0, feature_ids, names)
@@ -34,9 +35,10 @@ def fit_tables(fit: FactorEstimator, study: Study, evidence: Evidence) -> dict[s
         "standard_errors": by_feature(halves.standard_errors if halves and not shrunk else None),
         "selection_frequency": by_feature(halves.selection_frequency if halves else None),
         "inclusion": by_feature(getattr(fit, "inclusion_", None)),
-        "residual_pairs": diagnosis.residual_pairs,
-        "modules": diagnosis.modules,
-        "module_scores": pd.DataFrame(diagnosis.module_scores, sample_ids, diagnosis.modules["module"].tolist()),
+        # The diagnosis speaks of features by name. Tables are joined by id.
+        "residual_pairs": pairs.assign(**{f"feature_{side}": ids[pairs[f"position_{side}"]] for side in "ab"}),
+        "modules": modules.assign(features=[tuple(ids[list(members)]) for members in modules["positions"]]),
+        "module_scores": pd.DataFrame(diagnosis.module_scores, sample_ids, modules["module"].tolist()),
         "spectrum": pd.DataFrame(
             {"eigenvalue": spectrum.eigenvalues, "noise_line": spectrum.noise_line},
             pd.RangeIndex(1, len(spectrum.eigenvalues) + 1, name="rank"),
@@ -56,7 +58,7 @@ def _features(fit: FactorEstimator, study: Study) -> pd.DataFrame:
     common = np.einsum("jk,jk->j", fit.loadings_ @ fit.factor_covariance_, fit.loadings_)
     total = common + fit.unique_variances_
     columns = {
-        "name": display_names(study.feature_annotations),
+        "name": study.feature_names,
         "unique_variance": fit.unique_variances_,
         "communality": np.divide(common, total, out=np.zeros_like(total), where=total > 0),
         "mean": fit.mean_,

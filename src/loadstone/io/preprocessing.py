@@ -170,7 +170,7 @@ def _usable_features(
 
 def _what_was_done(preprocessing: Preprocessing, depths: np.ndarray | None) -> str:
     if depths is not None:
-        span = f"{depths.min():.2g} to {depths.max():.2g} times the average"
+        span = f"{depths.min():.3g} to {depths.max():.3g} times the average"
         return f"Divided each sample by its depth ({span}) and took log2(1 + x)."
     if preprocessing.transform == "none":
         return "No transform was applied."

@@ -27,6 +27,7 @@ class Appearance:
     low: float  # the 1% point
     median: float
     peak: float
+    usual_peak: float  # the median sample's largest
     at_peak: int  # how many equal the largest
     size: int
     skewness: float
@@ -42,6 +43,7 @@ def appearance(found: Survey) -> Appearance:
         low=low,
         median=median,
         peak=peak,
+        usual_peak=float(np.median(np.nan_to_num(found.glimpse).max(axis=1))),
         at_peak=int(np.count_nonzero(values == peak)),
         size=values.size,
         skewness=float(_skewness(values[:, None])[0]),
@@ -55,8 +57,10 @@ def recognise(found: Survey) -> tuple[str, str]:
         return "none", "include negative numbers"
     if look.peak <= 2 or (look.peak <= _PERCENT and look.at_peak >= max(3, _AT_CEILING * look.size)):
         return "none", f"lie on a scale that ends at {look.peak:.3g}"
-    logged = look.peak <= (LARGEST_LOGARITHM if look.skewness > _LONG_TAIL else _PERCENT) and look.whole < 1
-    if logged or look.peak < _LONG_TAIL * look.median or look.skewness < _SKEWED:
+    # One gross outlier is no tail. But among sparse counts, only a few samples have a large one.
+    tail = look.peak if look.whole >= MOSTLY_WHOLE else look.usual_peak
+    logged = tail <= (LARGEST_LOGARITHM if look.skewness > _LONG_TAIL else _PERCENT) and look.whole < 1
+    if logged or tail < _LONG_TAIL * look.median or look.skewness < _SKEWED:
         return "none", "lack the long tail of raw counts or intensities"
     # A few measurements in different units have a long tail when they are pooled, but not one by one.
     if p < _FEWEST_FEATURES or (p < MANY_FEATURES and np.median(_skewness(found.glimpse)) < _SKEWED):

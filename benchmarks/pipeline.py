@@ -1,0 +1,75 @@
+"""The whole command against one fit of MOFA, reading against pandas, writing, and start-up."""
+
+import json
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+import loadstone as ls
+from benchmarks.data import Studies, planted
+from benchmarks.harness import Table, duration, timed
+from benchmarks.peers import mofa
+from loadstone.io.tsv import write_tsv
+
+
+def run(studies: Studies) -> None:
+    with TemporaryDirectory() as name:
+        start_up()
+        reading(Path(name))
+        writing(Path(name))
+        whole_run(studies, Path(name))
+
+
+def _python(*arguments: object) -> None:
+    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+
+
+def start_up() -> None:
+    table = Table("Start-up, as a new process", "loadstone --help", "import numpy", "Ratio")
+    commands = ("-m", "loadstone", "--help"), ("-c", "import numpy")
+    ours, numpy = (timed(partial(_python, *command))[0] for command in commands)
+    table.row(duration(ours), duration(numpy), f"{ours / numpy:.2f}")
+
+
+def reading(folder: Path) -> None:
+    table = Table(
+        "Reading 20,000 features × 500 samples from TSV", "Samples in", "Loadstone", "pandas", "Time over its"
+    )
+    ids = [f"S{i}" for i in range(500)], [f"ENSG{j:011}" for j in range(20_000)]
+    frame, path = pd.DataFrame(planted(500, 20_000).round(4), *ids), folder / "matrix.tsv"
+    for where, stored in (("columns", frame.T), ("rows", frame)):
+        write_tsv(stored.rename_axis("id"), path)
+        ours = timed(partial(ls.read, path), seconds=3)[0]
+        # Without low_memory, its parser is at its fastest on either shape.
+        peer = timed(partial(pd.read_csv, path, sep="\t", index_col=0, low_memory=False), seconds=3)[0]
+        table.row(where, duration(ours), duration(peer), f"{ours / peer:.2f}")
+
+
+def writing(folder: Path) -> None:
+    table = Table("Writing the scores of 1,000,000 samples on 10 factors", "Loadstone", "pandas", "Ratio")
+    ids = pd.Index([f"cell_{i}" for i in range(1_000_000)], name="sample")
+    scores = pd.DataFrame(np.random.default_rng(0).normal(size=(len(ids), 10)), ids).add_prefix("F")
+    ours = timed(partial(write_tsv, scores, folder / "scores.tsv"))[0]
+    peer = timed(partial(scores.to_csv, folder / "scores.tsv", sep="\t", float_format="%.10g"))[0]
+    table.row(duration(ours), duration(peer), f"{peer / ours:.1f}x")
+
+
+def whole_run(studies: Studies, folder: Path) -> None:
+    table = Table(
+        "loadstone fit with its defaults, as a new process from file to report, against one mofapy2 fit in memory",
+        *("Study", "q", "Loadstone", "Report", "mofapy2", "Share of its time"),
+    )
+    for name in ("golub", "all"):
+        if (path := studies.path(name)) is None:
+            continue
+        sheet, out = path.with_name(f"{name}.samples.tsv"), folder / name
+        ours = timed(partial(_python, "-m", "loadstone", "fit", path, "--samples", sheet, "--out", out), seconds=8)[0]
+        q = json.loads((out / "run.json").read_text())["n_factors"]
+        peer = timed(partial(mofa, studies.matrix(name), q), most=1)[0]
+        size = f"{(out / 'report.html').stat().st_size / 1e6:.1f} MB"
+        table.row(name, q, duration(ours), size, duration(peer), f"{ours / peer:.2f}")
