@@ -88,8 +88,7 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         balanced = sample_noise.balance(study) if weighted or automatic else study
         self.n_factors_choice_ = report_limit(rules.balanced(balanced, seed=self._seed)) if automatic else None
         q = q if self.n_factors_choice_ is None else self.n_factors_choice_.n_factors
-        if weighted:
-            study = sample_noise.refine(balanced, q, self._seed)
+        study, self.sample_weights_note_ = sample_noise.refine(balanced, q, self._seed) if weighted else (study, None)
         self.sample_weights_ = np.ones(data.raw.shape[0]) if study.weights is None else study.weights
         return study, q, data, coding
 

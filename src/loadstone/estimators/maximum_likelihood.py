@@ -43,7 +43,7 @@ class FactorAnalysis(FactorEstimator):
     loadings_, unique_variances_, factor_covariance_ : (p, q), (p,) and (q, q), on the analysed scale.
     model_ : the `FactorModel`, on the input scale.
     mean_, scale_ : (p,) the analysed scale is ``(X - mean_) / scale_``.
-    sample_weights_ : (n,) with mean 1.
+    sample_weights_ : (n,) with mean 1. If they come from a subsample of the features, `sample_weights_note_` says so.
     n_factors_, n_iter_, converged_ : what was fitted, and how that went.
     n_factors_choice_ : the evidence behind "auto", or None.
     floor_features_ : positions of the features whose unique variance is on its floor, 0.5% of their variance.
@@ -88,7 +88,7 @@ class FactorAnalysis(FactorEstimator):
         q = self._possible(n - 1, p) if self.n_factors_choice_ is None else self.n_factors_choice_.n_factors
         tol, _ = precision_for((n, p), self.tol)
         fit = fit_root(root, n, q, tol=tol, max_iter=self.max_iter, seed=self._seed)
-        self.sample_weights_ = np.ones(n)
+        self.sample_weights_, self.sample_weights_note_ = np.ones(n), None
         self._finish(fit, Scaling(coefficients=np.zeros((len(deviations), 1)), deviations=deviations), data, Coding())
         self.log_likelihood_ = fit.log_likelihood - n * float(np.log(deviations[deviations > 0]).sum())
         self.fit_test_ = fit_test(fit, n, n - 1)

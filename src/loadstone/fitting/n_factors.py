@@ -15,7 +15,7 @@ MOST_FACTORS = 100  # no rule counts further unless asked to
 
 _TRACY_WIDOM_95 = 0.9793  # the 95% point of the largest noise eigenvalue, in its own units
 _SHOWN = 30  # eigenvalues kept as evidence, at the least
-_STANDS_CLEAR = 1.02  # over the noise edge, which unequal unique variances push out a little
+_STANDS_CLEAR = 1.02  # over the noise edge, whose level is itself an estimate
 _CLEAR_STEP = 1.04  # between neighbours; rare at the top of a noise spectrum, or in a real study's tail
 _CLEAR_STEP_TALL = 1.15  # with few features, the largest unique variances make steps of their own
 _REBALANCED_SAMPLES = 1_000  # beyond this, a second decomposition would cost more than the fit
@@ -84,6 +84,14 @@ def _count(values: np.ndarray, evened: np.ndarray, dof: int, p: int, most: int) 
     count = leading_run((values > line)[: limit + 1])
     lowered = _lowered_edges(evened[:side], dof, p)
     more = leading_run((evened[:side] > lowered)[: limit + 1])
+    # Unequal unique variances widen the noise, as fewer features would. The rest of the spectrum shows how far.
+    while count < more <= side / 5 and dof < p and len(evened) >= side:
+        rest = evened[more:side]
+        effective = min(p, len(rest) * rest.mean() ** 2 / max(rest.var(), 1e-300))
+        lowered[more - 1 :] = _STANDS_CLEAR * noise_edge(len(rest), effective) * len(rest) / effective * rest.mean()
+        if evened[more - 1] > lowered[more - 1]:
+            break
+        more -= 1
     step = _CLEAR_STEP if dof < p else _CLEAR_STEP_TALL
     if count < more <= min(side / 5, len(evened) - 1) and evened[more - 1] > step * evened[more]:
         count, values, line = more, evened, lowered
@@ -97,7 +105,7 @@ def _count(values: np.ndarray, evened: np.ndarray, dof: int, p: int, most: int) 
     )
 
 
-def noise_edge(dof: int | np.ndarray, p: int | np.ndarray) -> np.ndarray:
+def noise_edge(dof: int | np.ndarray, p: float | np.ndarray) -> np.ndarray:
     """Return the 95% point of the largest eigenvalue of the correlation matrix of pure noise (Tracy–Widom)."""
     a, b = np.sqrt(dof - 0.5), np.sqrt(p - 0.5)
     return np.asarray(((a + b) ** 2 + _TRACY_WIDOM_95 * (a + b) * np.cbrt(1 / a + 1 / b)) / dof)

@@ -5,7 +5,8 @@ import numpy as np
 from loadstone.fitting.common_factors import fit_common_factors, rough_tol
 from loadstone.fitting.scoring import sample_fit
 from loadstone.matrix import products
-from loadstone.matrix.standardization import Standardized
+from loadstone.matrix.standardization import Standardized, standardize
+from loadstone.matrix.subsets import subset_of
 
 _BALANCING_ROUNDS = 12  # two or three are usual; a gross outlier needs more, as it dominates the first scales
 _BALANCED = 0.05  # the largest change of a log weight that is not worth another round
@@ -30,8 +31,22 @@ def balance(study: Standardized) -> Standardized:
     return study
 
 
-def refine(study: Standardized, q: int, seed: int = 0) -> Standardized:
-    """Turn the weights of a balanced study, which reflect signal too, into weights for the noise alone."""
+def refine(study: Standardized, q: int, seed: int = 0) -> tuple[Standardized, str | None]:
+    """Turn the weights of a balanced study, which reflect signal too, into weights for the noise alone.
+
+    That takes two fits. For wide data that stay on disk they use some of the features, and the note says so.
+    """
+    study, (n, p) = study.kept(), study.Z.shape
+    if study.Z.place == "disk" and n < p:
+        subset = subset_of((n, p), seed, density=study.Z.density)
+        if len(subset.rows) == n and (note := subset.note("The estimate of each sample's noise")):
+            columns = study.raw.take(study.scaling.active[subset.columns], products.COLUMNS).kept()
+            part = _refined(standardize(columns, study.design, study.weights), q, seed)
+            return study.reweighted(part.weights), note
+    return _refined(study, q, seed), None
+
+
+def _refined(study: Standardized, q: int, seed: int) -> Standardized:
     for _ in range(_REFINEMENTS):
         study = study.kept()
         fit = fit_common_factors(study, q, tol=_TIGHTER * rough_tol(study), seed=seed)

@@ -16,7 +16,7 @@ from loadstone.matrix.products import ROWS
 # (float64) takes more iterations, and outside memory each pass costs more than its arithmetic.
 _EXACT_ROWS = {"float32": 64, "float64": 160}
 _EXACT_ROWS_PER_FACTOR = 8
-_EXACT_ROWS_OUTSIDE_MEMORY = 2_000
+_EXACT_ROWS_OUTSIDE_MEMORY = 512
 _SPARE_VECTORS = 3  # beyond q, so that a near tie at the cut does not slow the last vector
 _DEPENDENT = 100  # rounding errors of squared length that a direction must have outside the others
 _MAX_STEPS = 300

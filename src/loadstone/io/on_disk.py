@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from loadstone import memory
+from loadstone.errors import InputError
 
 _IN_MEMORY_SHARE = 0.25  # of the budget: a fit needs room for a working copy and its products
-_WINDOW_BYTES = 2**24
 
 
 def fits_in_memory(n_bytes: int) -> bool:
@@ -38,21 +38,17 @@ class NpyFile:
     def __getitem__(self, key: slice | tuple[slice, slice]) -> np.ndarray:
         n, p = self.shape
         rows, columns = _both(key)
-        rows, row_bytes = range(n)[rows], p * self.stored.itemsize
-        if rows.step == 1 and len(range(p)[columns]) == p:
-            flat = np.fromfile(self.path, self.stored, len(rows) * p, offset=self.offset + rows.start * row_bytes)
-            return flat.reshape(len(rows), p)[:, columns].astype(self.dtype, copy=False)
-        slab = np.empty((len(rows), len(range(p)[columns])), self.dtype)
-        # Mapped pages count against a memory cap, so each small window is unmapped before the next.
-        step = max(_WINDOW_BYTES // (row_bytes * abs(rows.step)), 1)
+        rows, columns = range(n)[rows], range(p)[columns]
+        first, width = (columns.start, len(columns)) if columns.step == 1 else (0, p)
+        slab = np.empty((len(rows), width), self.stored)
+        # Plain reads, since mapped pages would count against a memory cap. Whole rows in a run are one read.
+        runs = [(rows.start, slab.ravel())] if rows.step == 1 and width == p else zip(rows, slab, strict=True)
         with self.path.open("rb") as file:
-            for start in range(0, len(rows), step):
-                part = rows[start : start + step]
-                first, last = sorted((part[0], part[-1]))
-                window = np.memmap(file, self.stored, "r", self.offset + first * row_bytes, (last + 1 - first, p))
-                slab[start : start + step] = window[:: rows.step, columns]
-                del window
-        return slab
+            for row, target in runs:
+                file.seek(self.offset + (row * p + first) * self.stored.itemsize)
+                if file.readinto(target.data) < target.nbytes:
+                    raise InputError(f"{self.path} is shorter than it was when it was opened.")
+        return (slab if columns.step == 1 else slab[:, columns]).astype(self.dtype, copy=False)
 
 
 @dataclass(frozen=True, slots=True)

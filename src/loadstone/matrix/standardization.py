@@ -93,7 +93,7 @@ class Standardized:
         Z = self.Z.adjusted(left=self.weighted_design, right=shift)
         return replace(self, Z=Z, scaling=self.scaling.shifted(shift))
 
-    def reweighted(self, weights: np.ndarray) -> "Standardized":
+    def reweighted(self, weights: np.ndarray | None) -> "Standardized":
         """The same data, centred and scaled afresh under other sample weights."""
         return standardize(self.raw, self.design, weights, self.Z.dtype)
 
