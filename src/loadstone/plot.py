@@ -37,7 +37,7 @@ __all__ = [
     "variance",
 ]
 
-_TITLE_ROOM, _NOTE_ROOM = 76, 20  # pixels
+_TITLE_ROOM, _NOTE_ROOM, _LABEL_ROOM = 56, 24, 100  # pixels
 _LINE = 80  # characters
 _Options = ParamSpec("_Options")
 
@@ -170,9 +170,13 @@ def _titled(figure: Figure) -> go.Figure:
     spec = figure.spec()
     title = {"text": label(figure.title), "x": 0, "xref": "paper", "y": 1, "yanchor": "top", "pad": {"t": 22}}
     top = _TITLE_ROOM + _NOTE_ROOM * bool(figure.note)
+    if figure.layout.get("xaxis", {}).get("side") == "top":
+        top += _LABEL_ROOM
     if figure.note:
         title["subtitle"] = {"text": figure.note, "font": {"size": 11, "color": MUTED}}
     spec["layout"] |= {"title": title, "height": figure.height + top, "margin": {"t": top}}
+    # Above the plot, where the page has it, a legend of several rows would run into the title.
+    spec["layout"]["legend"] = {"orientation": "v", "x": 1.02, "y": 1, "yanchor": "top"}
     if not figure.data:
         message = {"text": "<br>".join(textwrap.wrap(figure.caption, _LINE)), "showarrow": False}
         hidden = {"visible": False}

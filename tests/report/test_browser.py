@@ -101,6 +101,14 @@ def test_the_pickers_show_what_plot_scores_shows(visit):
     assert (page.input_value("#pick-y"), page.input_value("#pick-colour")) == (link.factor, "dose")
 
 
+def test_plots_follow_the_width_of_the_window(visit):
+    page = visit(study(n_factors=0))
+    drawn(page, "#count .plot")
+    page.set_viewport_size({"width": 500, "height": 2000})
+    drawn(page, "#count .plot")
+    page.wait_for_selector("#count svg.main-svg[width='472']")  # less 14 pixels on each side
+
+
 def test_search_finds_ids_names_and_descriptions(visit):
     analysis = study()
     page = visit(analysis)

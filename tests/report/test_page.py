@@ -69,6 +69,19 @@ def test_preprocessing_and_covariates_are_told():
     assert "Preprocessing left out 50 other features." in text
 
 
+def test_a_place_to_start_tells_rising_features_from_falling_ones():
+    analysis = study()
+    loadings = analysis.loadings.assign(F1=0.0)
+    loadings.loc[["id0", "id1", "id3", "id6"], "F1"] = 0.9, 0.8, -0.5, -0.7  # named 1000, 1000, 1001 and 1002
+    text = visible(render(replace(analysis, loadings=loadings)))
+    assert "High where its score is high 1000 Low where its score is high 1002, 1001" in text
+
+
+def test_saved_results_give_the_same_page(tmp_path):
+    study().save(tmp_path)
+    assert (tmp_path / "report.html").read_text(encoding="utf-8") == render(ls.load(tmp_path))
+
+
 def test_a_card_names_its_trait_and_gene_set():
     analysis = study()
     factor = analysis.factors.index[analysis.factors["best_trait"] == "group"][0]

@@ -15,7 +15,7 @@ from loadstone.results import Results
 
 MOST_CARDS = 100
 _POINTS_IN_ALL, _POINTS_IN_ONE = 40_000, 2000  # of the cards' score plots
-_LEADS, _LINKS, _MEASURES, _SETS = 4, 4, 2, 5
+_LEADS, _NAMED, _LINKS, _MEASURES, _SETS = 4, 6, 4, 2, 5
 _NOTABLE_SHRINKAGE = 0.8
 
 
@@ -24,6 +24,8 @@ class Card:
     factor: Any  # its row of `Results.factors`
     size: str  # its share of the variance, in words
     trust: str  # the reason for its grade
+    rising: list[str]  # names of its few top features with a positive loading
+    falling: list[str]  # and with a negative one
     traits: list[Any]  # its significant rows of `Results.associations`
     measures: list[Any]  # the same, for measures of quality
     gene_sets: list[Any]  # rows of `Results.enrichment`
@@ -41,11 +43,15 @@ def cards(results: Results) -> list[Card]:
     for factor in factors.itertuples():
         name = factor.Index
         rows, own = strongest(results, name), links.get(name, [])
+        top = strongest(results, name, min(_NAMED, max(int(factor.n_features), 1)))
+        names, is_rising = results.features["name"].iloc[top], results.loadings[name].to_numpy()[top] > 0
         made.append(
             Card(
                 factor=factor,
                 size=f"{percent(shares[name])} of variance{qualifier}",
                 trust=_trust(factor, rows.size > 0, len(results.scores)),
+                rising=names[is_rising].unique().tolist(),
+                falling=names[~is_rising][::-1].unique().tolist(),
                 traits=[link for link in own if link.source == "trait"][:_LINKS],
                 measures=[link for link in own if link.source == "quality"][:_MEASURES],
                 gene_sets=[row for row in gene_sets if row.factor == name],

@@ -15,11 +15,11 @@ RULES = {
     "held-out": "Held-out likelihood",
 }
 _PENALTIES = {
-    "ridge": "a ridge penalty",
-    "lasso": "a lasso penalty",
-    "elastic-net": "an elastic-net penalty",
-    "mcp": "a minimax concave penalty",
-    "adaptive": "a spike-and-slab prior, learned for each factor by empirical Bayes,",
+    "ridge": "least squares with a ridge penalty",
+    "lasso": "least squares with a lasso penalty",
+    "elastic-net": "least squares with an elastic-net penalty",
+    "mcp": "least squares with a minimax concave penalty",
+    "adaptive": "empirical Bayes with a spike-and-slab prior",
 }
 _STRENGTH_RULES = {
     "auto": "the threshold that 0.27% of pure-noise loadings pass",
@@ -40,7 +40,7 @@ def facts(results: Results) -> dict[str, str]:
     """Return the settings and the outcome of the fit, by heading."""
     run, weights = results.run, results.samples["weight"]
     convergence, test = run["convergence"], run["fit_test"]
-    method = "penalised least squares" if run["penalty"] else run["method"]
+    method = _PENALTIES[run["penalty"]] if run["penalty"] else run["method"]
     outcome = "reached" if convergence["converged"] else "NOT reached"
     found = {
         "Model": f"{counted(results.n_factors, 'factor')}, by {method}",
@@ -51,8 +51,7 @@ def facts(results: Results) -> dict[str, str]:
             if run["sample_noise"] == "estimate"
             else "equal"
         ),
-        "Penalty": run["penalty"]
-        and run["penalty"] + (f", {_strength(results)}" if run["strength"] is not None else ""),
+        "Penalty": run["strength"] is not None and _strength(results),
         "Rotation": results.n_factors > 1 and f"{run['rotation']}; {run['normalisation']}",
         "Convergence": results.n_factors and f"{outcome} in {counted(convergence['n_iter'], 'step')}",
         "Test of fit": test
@@ -140,7 +139,7 @@ def _model(results: Results) -> Iterator[str]:
     else:
         strength = "" if run["strength"] is None else f", at {_strength(results)}"
         penalty = _PENALTIES[run["penalty"]]
-        yield f"A model with {factors} was fitted by least squares with {penalty} on the loadings{strength}{rotation}."
+        yield f"A model with {factors} was fitted by {penalty} on the loadings{strength}{rotation}."
         if run["weights"]:
             yield "Each feature was weighted by the inverse of its noise variance."
         if is_sparse(results):

@@ -10,7 +10,9 @@ const PLOT_CONFIG = {
 
 function draw(box, data, layout) {
   const size = { width: box.clientWidth, height: box.clientHeight };
-  const drawing = Plotly.react(box, data, { ...layout, ...size }, PLOT_CONFIG);
+  // A finger on a plot should scroll the page.
+  const dragmode = matchMedia("(pointer: coarse)").matches ? false : "zoom";
+  const drawing = Plotly.react(box, data, { ...layout, ...size, dragmode }, PLOT_CONFIG);
   makeScalable(box, size);
   return drawing.then(() => box.classList.add("drawn"));
 }

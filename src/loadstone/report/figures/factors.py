@@ -149,8 +149,8 @@ def associations(results: Results) -> Figure:
         title=title,
         caption=f"Darker is a stronger effect, from 0 to 1. It is printed where p < {SIGNIFICANT} after allowing "
         "for the numbers of factors and traits, and has a sign for a numeric or yes/no trait."
-        + " Right of the line are quality measures computed from the matrix."
-        * ("shapes" in layout),
+        + " Right of the line are quality measures computed from the matrix." * ("shapes" in layout)
+        + " The columns are quality measures computed from the matrix." * (n_traits == 0),
         note=f"Shows the {len(shown)} most associated of {len(columns):,} traits." * (len(shown) < len(columns)),
         data=[trace],
         layout=layout,

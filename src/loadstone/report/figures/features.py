@@ -56,8 +56,9 @@ def feature_labels(results: Results, rows: np.ndarray) -> list[str]:
 
 
 def top_features(results: Results, factor: str, rows: np.ndarray) -> Figure:
+    title = f"Top features of {factor}"
     if not rows.size:
-        return _emptied("Top features", factor)
+        return _emptied(title, factor)
     loadings, names = results.loadings[factor].to_numpy()[rows], categories(results.features["name"].iloc[rows])
     trace: Spec = {
         **points(0, color=np.where(loadings > 0, RED, BLUE).tolist(), opacity=1),
@@ -67,7 +68,7 @@ def top_features(results: Results, factor: str, rows: np.ndarray) -> Figure:
         "hovertemplate": hover("%{text}", "loading %{x:.3f}"),
     }
     layout = {"xaxis": axis(f"Loading on {factor}", rangemode="tozero"), "yaxis": row_axis(names) | {"showgrid": True}}
-    caption = ""
+    data, caption = [trace], ""
     if results.standard_errors is not None:
         errors = _Z_95 * results.standard_errors[factor].to_numpy()[rows]
         trace["error_x"] = {"array": errors, "color": MUTED, "thickness": 1.2, "width": 0}
@@ -78,9 +79,8 @@ def top_features(results: Results, factor: str, rows: np.ndarray) -> Figure:
         layout["yaxis2"] = row_axis(names) | axis(heading, overlaying="y", side="right", tickmode="array")
         layout["yaxis2"] |= {"tickvals": names, "ticktext": ticks}
         # Plotly draws only the axes that a trace uses.
-        anchor = {**points(0, opacity=0), "x": loadings, "y": names, "yaxis": "y2", "hoverinfo": "skip"}
-        return Figure(title="Top features", caption=caption, data=[trace, anchor], layout=layout, height=_tall(rows))
-    return Figure(title="Top features", caption=caption, data=[trace], layout=layout, height=_tall(rows))
+        data.append({**points(0, opacity=0), "x": loadings, "y": names, "yaxis": "y2", "hoverinfo": "skip"})
+    return Figure(title=title, caption=caption, data=data, layout=layout, height=_tall(rows))
 
 
 def _shares(results: Results, factor: str, rows: np.ndarray) -> tuple[str, str, np.ndarray] | None:
@@ -95,7 +95,7 @@ def _shares(results: Results, factor: str, rows: np.ndarray) -> tuple[str, str, 
 
 
 def feature_heatmap(results: Results, factor: str, rows: np.ndarray) -> Figure:
-    title, profiles = "Their values in each sample", results.top_profiles
+    title, profiles = f"Top features of {factor} in each sample", results.top_profiles
     rows = rows[np.isin(rows, profiles.columns)]
     if not rows.size:
         return _emptied(title, factor)
@@ -147,6 +147,9 @@ def unique_variances(results: Results) -> Figure:
     features = results.features
     shares = np.clip(1 - features["communality"].to_numpy()[features["unique_variance"].to_numpy() > 0], 0, 1)
     counts, edges = np.histogram(shares, _BINS if len(shares) > 5 * _BINS else _BINS // 2, (0, 1))
+    hint = "A pile at zero would be a sign of too many factors or of duplicated features."
+    if results.run["penalty"]:
+        hint = "That includes what the penalty shrinks away."
     trace = {
         "type": "bar",
         "x": (edges[1:] + edges[:-1]) / 2,
@@ -156,8 +159,7 @@ def unique_variances(results: Results) -> Figure:
     }
     return Figure(
         title=title,
-        caption=f"The factors leave {np.median(shares):.0%} of the median feature's variance. A pile at zero "
-        "would be a sign of too many factors or of duplicated features.",
+        caption=f"The factors leave {np.median(shares):.0%} of the median feature's variance. {hint}",
         data=[trace],
         layout={
             "xaxis": axis("Unique variance, as a share of the feature's variance", tickformat=".0%", range=[0, 1.02]),

@@ -57,7 +57,7 @@ def colouring(trait: pd.Series | None, scores: np.ndarray, rows: np.ndarray) -> 
     limits = {"cmin": low, "cmax": high} if low < high else {}
     scaled = {
         **points(len(rows), color=values[rows][known], colorscale="Viridis", colorbar=bar, **limits),
-        "hovertemplate": hover(*position, f"{label(trait.name)}: %{{marker.color:,}}"),
+        "hovertemplate": hover(*position, f"{label(trait.name)}: %{{marker.color}}"),
         "showlegend": False,
         "rows": known,
     }
@@ -96,7 +96,7 @@ def scores_by_trait(scores: pd.Series, trait: pd.Series | None, most: int = MOST
         data = [{**points(len(rows)), "x": ranks, "y": values[rows], "text": names, "hovertemplate": hover(*told)}]
         across = axis("Samples, lowest score first", zeroline=False, showgrid=False)
     elif (x := numbers(trait)) is not None:
-        template = hover(*told, f"{label(trait.name)}: %{{x:,}}")
+        template = hover(*told, f"{label(trait.name)}: %{{x}}")
         data = [{**points(len(rows)), "x": x[rows], "y": values[rows], "text": names, "hovertemplate": template}]
         across = axis(label(trait.name, 2 * AXIS_WIDTH), zeroline=False)
         if absent := int(np.isnan(x).sum()):

@@ -18,6 +18,7 @@ DIVERGING = [[0, "#08508a"], [0.25, "#6aaed6"], [0.5, "#f7f7f7"], [0.75, "#f0a06
 SEQUENTIAL = [[0, "#f6f8fa"], [0.25, "#e1edf6"], [0.6, "#86bce2"], [1, "#3a92cf"]]  # light enough for dark text
 COLOUR_BAR = {"thickness": 10, "outlinewidth": 0, "xpad": 4}
 
+_FONT = "-apple-system, BlinkMacSystemFont, 'Segoe UI', Helvetica, Arial, sans-serif"
 _AXIS = {
     "automargin": True,
     "ticks": "",
@@ -29,7 +30,7 @@ _AXIS = {
 }
 _TEMPLATE = {
     "layout": {
-        "font": {"family": "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif", "size": 12, "color": INK},
+        "font": {"family": _FONT, "size": 12, "color": INK},
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
         "hovermode": "closest",

@@ -55,7 +55,7 @@ def numbers(column: pd.Series) -> np.ndarray | None:
     if column.dtype.kind not in "iufmM" or column.nunique() <= _FEW_VALUES:
         return None
     if column.dtype.kind == "M":
-        column = column.dt.year + (column.dt.dayofyear - 1 + column.dt.hour / 24) / 366
+        column = 1970 + (column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta(days=365.25)
     elif column.dtype.kind == "m":
         column = column / pd.Timedelta(days=1)
     values = column.to_numpy(dtype=np.float64, na_value=np.nan)
