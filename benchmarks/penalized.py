@@ -1,7 +1,5 @@
 """The lasso against SparsePCA, the adaptive prior against MOFA, and the cost of surplus factors, paths and gaps."""
 
-import io
-from contextlib import redirect_stdout
 from functools import partial
 
 import numpy as np
@@ -10,6 +8,7 @@ from sklearn.decomposition import SparsePCA
 import loadstone as ls
 from benchmarks.data import Studies
 from benchmarks.harness import Table, duration, summary, timed
+from benchmarks.peers import mofa
 
 CASES = (("golub", 5), ("all", 10), ("500 x 20,000", 10))
 # Samples, features, factors, the share of loadings that are not zero, their shape, and the factors' correlation.
@@ -84,7 +83,7 @@ def _against_mofa() -> None:
     for seed, (n, p, q, density, shape, correlation) in enumerate(PLANTED, start=1000):
         X, scores, truth = _planted(np.random.default_rng(seed), n, p, q, density, shape, correlation)
         ours, fit = timed(partial(_fit, X, q, penalty="adaptive"), seconds=0.5)
-        theirs, (weights, spreads) = timed(partial(_mofa, X, q), seconds=1, most=3)
+        theirs, (weights, spreads) = timed(partial(mofa, X, q, convergence_mode="medium"), seconds=1, most=3)
         found, *others = (
             ls.align(loadings, truth)
             for loadings in (fit.model_.loadings, weights, weights * spreads, _oracle(X, scores, truth != 0))
@@ -120,17 +119,3 @@ def _oracle(X: np.ndarray, scores: np.ndarray, support: np.ndarray) -> np.ndarra
     for j in np.flatnonzero(support.any(axis=1)):
         loadings[j, support[j]] = np.linalg.lstsq(F[:, support[j]], X[:, j])[0]
     return loadings
-
-
-def _mofa(X: np.ndarray, q: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return MOFA's (p, q) expected weights, and the (q,) standard deviations of its scores."""
-    from mofapy2.run.entry_point import entry_point
-
-    with redirect_stdout(io.StringIO()):
-        peer = entry_point()
-        peer.set_data_matrix([[X.copy()]], likelihoods=["gaussian"])
-        peer.set_model_options(factors=q, spikeslab_weights=True)
-        peer.set_train_options(convergence_mode="medium", seed=0, quiet=True)
-        peer.build()
-        peer.run()
-    return peer.model.nodes["W"].getExpectation()[0], peer.model.nodes["Z"].getExpectation().std(axis=0)
