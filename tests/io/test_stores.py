@@ -101,7 +101,6 @@ def test_npy_gives_the_same_slabs_loaded_or_from_disk(order, samples_in, dtype, 
     assert_array_equal(read(path, samples_in=samples_in).values, expected)
 
     monkeypatch.setattr("loadstone.memory.budget", lambda: 100)
-    monkeypatch.setattr("loadstone.io.on_disk._WINDOW_BYTES", 45)
     handle = pickle.loads(pickle.dumps(read(path, samples_in=samples_in).values))
     assert not isinstance(handle, np.ndarray)
     assert handle.dtype.isnative
