@@ -96,7 +96,11 @@ def examine(fit: FactorEstimator, study: Study, options: Options) -> Evidence:
         path=path,
         quality=_quality(study),
         top_profiles=_top_profiles(fit, study, seed),
-        subsample_notes=[note for note in (diagnosis.note, halves and halves.note, subset.note(steps)) if note],
+        subsample_notes=[
+            note
+            for note in (fit.sample_weights_note_, diagnosis.note, halves and halves.note, subset.note(steps))
+            if note
+        ],
         skipped=skipped,
     )
 

@@ -64,7 +64,7 @@ class Coding:
                 f"which leaves too little of {n:,} samples. Merge levels, or leave out a covariate."
             )
         design, owners = self.design(frame, n), np.repeat(np.arange(len(widths)), widths)
-        lengths = np.abs(np.linalg.qr(design, mode="r").diagonal())[1:] / np.sqrt(n)
+        lengths = np.abs(np.linalg.qr(design).R.diagonal())[1:] / np.sqrt(n)
         if (lengths < _CONFOUNDED).any():
             column = int(np.argmax(lengths < _CONFOUNDED))
             mix = np.linalg.lstsq(design[:, 1 : column + 1], design[:, column + 1])[0]

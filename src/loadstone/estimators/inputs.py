@@ -77,7 +77,7 @@ def _accept_array_like(X: Any, estimator: Any, reset: bool) -> Data:
         if feature_ids.inferred_type != "string" and type(feature_ids).__name__ != "RangeIndex":
             X = X.rename(columns=str)
     elif np.ma.isMaskedArray(X):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     options = {"accept_sparse": ("csr", "csc"), "ensure_all_finite": False}
     try:
         values = check_array(X, **options) if estimator is None else validate_data(estimator, X, reset=reset, **options)

@@ -26,8 +26,14 @@ class Spectrum(Protocol):
     """Approximate eigenvectors, largest eigenvalue first. There may be more than were asked for."""
 
     is_exact: bool
-    directions: Array  # (m, n), orthonormal
-    images: Array  # (m, p), directions @ Z
+
+    @property
+    def directions(self) -> Array:
+        """(m, n), orthonormal."""
+
+    @property
+    def images(self) -> Array:
+        """(m, p), ``directions @ Z``."""
 
     def update(self, weights: Array) -> float:
         """Move to the (p,) `weights`. Return an estimate of what the top q eigenvalues still lack, in sum."""

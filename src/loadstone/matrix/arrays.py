@@ -55,7 +55,9 @@ def sum_of_squares(values: Array, axis: int, weights: Array | None = None) -> Ar
     xp = namespace(values)
     if xp is np and weights is None:
         return np.einsum("ij,ij->j" if axis == 0 else "ij,ij->i", values, values)
-    if xp is np and values.dtype == np.float64:  # no temporary; in float32, BLAS's sums keep more digits
+    if (
+        xp is np and weights is not None and values.dtype == np.float64
+    ):  # no temporary; in float32, BLAS's sums keep more digits
         return np.einsum("ij,ij,i->j" if axis == 0 else "ij,ij,j->i", values, values, weights)
     squares = values * values
     return xp.sum(squares, axis=axis) if weights is None else weights @ squares if axis == 0 else squares @ weights
