@@ -120,10 +120,8 @@ class PenalizedFactorAnalysis(FactorEstimator):
         problem, penalty = self._problem(study, q, rough_tol(study)), self._penalty
         if penalty is not None and penalty.threshold:
             penalty = penalty.rescaled(noise_threshold(problem, q) / self._noise_threshold)
-        scheme, scores = (
-            self._scheme(problem, penalty),
-            first_scores(problem, q, self._seed, rotated=self.is_sparse),
-        )
+        scheme = self._scheme(problem, penalty)
+        scores = first_scores(problem, q, self._seed, rotated=self.is_sparse)
         (descent,) = from_starts(scheme, scores, 1, tol=ROUGH_TOL, max_iter=self.max_iter, seed=self._seed)
         return self._solution(finished(scheme, descent, exact=False), problem, descent, q)
 

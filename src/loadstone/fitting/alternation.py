@@ -64,21 +64,25 @@ def settle(scheme: Scheme, point: Point, *, tol: float, max_iter: int) -> Descen
     """
     n_iter = n_collapsed = 0
     while True:
-        point, history, converged = _descend(scheme, point, tol, max_iter - n_iter)
+        point, history, converged, lost = _descend(scheme, point, tol, max_iter - n_iter)
         n_iter += len(history) - 1
         counts = np.count_nonzero(scheme.reported(point), axis=1)
-        lost = counts <= 1 if (counts <= 1).any() else scheme.unsupported(point)
+        if lost is None:
+            lost = counts <= 1 if (counts <= 1).any() else scheme.unsupported(point)
         if not lost.any():
             return Descent(
                 point=point, history=history, n_iter=max(n_iter, 1), converged=converged, n_collapsed=n_collapsed
             )
-        point, n_collapsed = scheme.without(point, lost), n_collapsed + int((counts == 1).sum())
+        point, n_collapsed = scheme.without(point, lost), n_collapsed + int((counts[lost] == 1).sum())
 
 
-def _descend(scheme: Scheme, point: Point, tol: float, max_iter: int) -> tuple[Point, list[float], bool]:
+def _descend(
+    scheme: Scheme, point: Point, tol: float, max_iter: int
+) -> tuple[Point, list[float], bool, np.ndarray | None]:
     """Alternate with Nesterov's momentum, which is given up whenever it would raise the objective.
 
-    Weak factors pass many saddles. Anderson mixing is drawn to those, and took two to six times the steps.
+    Weak factors pass many saddles. Anderson mixing is drawn to those, and took up to six times the steps.
+    The last result is a mask of factors that have merged with others, if that is what stopped the descent.
     """
     Z, n = scheme.problem.Z, scheme.problem.n
     history, run, previous = [point.value], 0, point.scores
@@ -88,6 +92,8 @@ def _descend(scheme: Scheme, point: Point, tol: float, max_iter: int) -> tuple[P
             R = Z.times(point.pull.T).astype(np.float64)
             gram = gram_of(R, n)
             if not (kept := independent(gram)).all():
+                if point.pull[~kept].any():
+                    return point, history, False, ~kept
                 point, run = scheme.without(point, ~kept), 0
                 continue
             to_scores = scheme.to_scores(gram, point)
@@ -96,7 +102,7 @@ def _descend(scheme: Scheme, point: Point, tol: float, max_iter: int) -> tuple[P
             if row_squares(step.T).max() <= n * tol**2:
                 break
             if len(history) > max_iter:
-                return point, history, False
+                return point, history, False, None
             if run and np.vdot(step, plain - previous) < 0:  # it has overshot
                 run = 0
             trial = scheme.fit(plain + run / (run + 3) * (plain - previous) if run else plain, point, to_scores)
@@ -104,4 +110,4 @@ def _descend(scheme: Scheme, point: Point, tol: float, max_iter: int) -> tuple[P
                 trial, run = scheme.fit(plain, point, to_scores), 0
             point, previous, run = trial, plain, run + 1
             history.append(point.value)
-    return point, history, True
+    return point, history, True, None
