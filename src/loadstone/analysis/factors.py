@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from loadstone.analysis.evidence import Evidence
-from loadstone.analysis.meaning import SIGNIFICANT, Meaning, best_traits
+from loadstone.analysis.meaning import Meaning, best_traits
 from loadstone.analysis.study import Study
+from loadstone.checks.associations import SIGNIFICANT
 from loadstone.checks.grades import grades, technical_links
 from loadstone.checks.replication import beyond_noise
 from loadstone.estimators.base import FactorEstimator

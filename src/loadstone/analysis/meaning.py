@@ -6,11 +6,9 @@ from typing import Any
 import pandas as pd
 
 from loadstone.analysis.study import Study
-from loadstone.checks.associations import associate, confounded_traits
+from loadstone.checks.associations import associate, confounded_traits, is_significant
 from loadstone.checks.enrichment import enrich
 from loadstone.estimators.base import FactorEstimator
-
-SIGNIFICANT = 0.05
 
 _ENRICHMENT = {
     **dict.fromkeys(["factor", "end", "gene_set"], object),
@@ -60,10 +58,6 @@ def interpret(fit: FactorEstimator, study: Study, tables: dict[str, Any]) -> Mea
 
 
 def best_traits(associations: pd.DataFrame) -> pd.DataFrame:
-    """Return each factor's or module's strongest link to one of the user's traits, if it is significant.
-
-    The p-values allow for the choice of the factor already. Here they must also bear the choice of the trait.
-    """
-    links = associations[associations["source"] == "trait"]
-    links = links[links["p_value"] * links["trait"].nunique() < SIGNIFICANT]
+    """Return each factor's or module's strongest link to one of the user's traits, if it is significant."""
+    links = associations[(associations["source"] == "trait") & is_significant(associations)]
     return links.drop_duplicates("factor").set_index("factor")

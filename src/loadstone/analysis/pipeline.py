@@ -104,7 +104,7 @@ def analyze(
         confounded_traits=meaning.confounded_traits,
         enrichment=meaning.enrichment,
         findings=pd.DataFrame(findings, columns=["kind", "text"]),
-        verdict=verdict(factors, meaning, study.data.raw.shape, was_chosen=n_factors == "auto"),
+        verdict=verdict(factors, tables["modules"], meaning, study.data.raw.shape, was_chosen=n_factors == "auto"),
         run={"command": python_call(analyze, data, keywords), **run, "enrichment": meaning.enrichment_record},
         projector=Projector(preprocessing=study.prepared.preprocessing, scorer=fit.scorer_),
         inputs=input_paths(data, samples, features, gene_sets),

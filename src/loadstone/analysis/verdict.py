@@ -5,13 +5,16 @@ from collections.abc import Iterator
 import pandas as pd
 
 from loadstone.analysis.meaning import Meaning, best_traits
+from loadstone.checks.residuals import ONE_SAMPLE
 from loadstone.errors import counted, examples
 
 _NAMED = 8  # in one sentence
 _MEASURES = {"mean_level": "mean level", "share_detected": "share of features detected"}
 
 
-def verdict(factors: pd.DataFrame, meaning: Meaning, shape: tuple[int, int], was_chosen: bool) -> tuple[str, ...]:
+def verdict(
+    factors: pd.DataFrame, modules: pd.DataFrame, meaning: Meaning, shape: tuple[int, int], was_chosen: bool
+) -> tuple[str, ...]:
     """Say how many factors there are, which can be trusted, and what they go with."""
     size = f"{counted(shape[0], 'sample')} × {counted(shape[1], 'feature')}"
     if factors.empty:
@@ -20,12 +23,12 @@ def verdict(factors: pd.DataFrame, meaning: Meaning, shape: tuple[int, int], was
             if was_chosen
             else f"No factor was fitted to {size}, as asked."
         )
-        return (opening, *_missed(meaning))
+        return (opening, *_missed(modules, meaning))
     share = factors.get("refit_variance_share", factors["variance_share"]).sum()
     before = " before shrinkage" * ("refit_variance_share" in factors)
     carry = "carries" if len(factors) == 1 else "carry"
     opening = f"{counted(len(factors), 'factor')} {carry} {share:.0%} of the variance{before} in {size}."
-    return (opening, *_trust(factors), *_links(factors), *_missed(meaning))
+    return (opening, *_trust(factors), *_links(factors), *_missed(modules, meaning))
 
 
 def _trust(factors: pd.DataFrame) -> Iterator[str]:
@@ -65,10 +68,12 @@ def _links(factors: pd.DataFrame) -> Iterator[str]:
     if links := [f"{trait} ({examples(rows.index, 4)})" for trait, rows in linked]:
         yield f"The scores go with {_listed(links)}."
     if sets := [f"{name} ({factor})" for factor, name in sound["best_gene_set"].items() if name]:
-        yield f"The top features are rich in gene sets such as {'; '.join(sets[:3])}."
+        yield f"The features with the largest loadings, of either sign, are rich in gene sets such as {'; '.join(sets[:3])}."
 
 
-def _missed(meaning: Meaning) -> Iterator[str]:
-    links = best_traits(meaning.module_associations).drop_duplicates("trait")
+def _missed(modules: pd.DataFrame, meaning: Meaning) -> Iterator[str]:
+    links = best_traits(meaning.module_associations)
+    links = links[~links.index.isin(modules.loc[modules["top_sample_share"] > ONE_SAMPLE, "module"])]
+    links = links.drop_duplicates("trait")
     if named := [f"{trait} (module {module})" for module, trait in links["trait"].items()]:
         yield f"Small groups of features that no factor holds go with {_listed(named[:3])}."

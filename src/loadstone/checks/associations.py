@@ -13,6 +13,8 @@ from loadstone.errors import InputError, counted
 from loadstone.model.arrays import nonzero_roots, row_squares
 from loadstone.model.validation import column_matrix
 
+SIGNIFICANT = 0.05
+
 __all__ = ["associate", "confounded_traits", "skipped_traits"]
 
 _COLUMNS = {
@@ -32,9 +34,7 @@ _NOTHING_LEFT = 1e-10
 _SMALL_STUDY = 200
 
 
-def associate(
-    scores: pd.DataFrame, traits: pd.DataFrame, *, covariates: np.ndarray | None = None
-) -> pd.DataFrame:
+def associate(scores: pd.DataFrame, traits: pd.DataFrame, *, covariates: np.ndarray | None = None) -> pd.DataFrame:
     """Test each column of scores against each trait, taking the samples to be independent.
 
     Parameters
@@ -74,22 +74,22 @@ def associate(
         trait = _testable(column, design)
         if not isinstance(trait, str):
             rows += [
-                (k, name, trait.kind, *result)
-                for k, result in enumerate(_test(trait, columns, gram, q, candidates))
+                (k, name, trait.kind, *result) for k, result in enumerate(_test(trait, columns, gram, q, candidates))
             ]
     table = pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
     table = table.sort_values(["factor", "p_unadjusted", "effect"], ascending=[True, True, False])
     return table.assign(factor=scores.columns[table["factor"].astype(int)]).reset_index(drop=True)
 
 
+def is_significant(associations: pd.DataFrame) -> pd.Series:
+    """Tell which rows pass once the choice of the trait, among those of one `source`, is allowed for too."""
+    return associations["p_value"] * associations.groupby("source")["trait"].transform("nunique") < SIGNIFICANT
+
+
 def skipped_traits(traits: pd.DataFrame, *, covariates: np.ndarray | None = None) -> dict[str, str]:
     """Return the traits that `associate` does not test, each with the reason."""
     design = _design(covariates, len(traits))
-    return {
-        name: reason
-        for name, column in traits.items()
-        if isinstance(reason := _testable(column, design), str)
-    }
+    return {name: reason for name, column in traits.items() if isinstance(reason := _testable(column, design), str)}
 
 
 def _design(covariates: np.ndarray | None, n: int) -> np.ndarray:

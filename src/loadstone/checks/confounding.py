@@ -20,12 +20,8 @@ def confounded_traits(traits: pd.DataFrame, *, least_strength: float = 0.5) -> p
     under 0.05 are listed. Beyond 10,000 samples, a fixed random 10,000 are used.
     """
     if len(traits) > _MOST_SAMPLES:
-        traits = traits.iloc[
-            np.sort(np.random.default_rng(0).choice(len(traits), _MOST_SAMPLES, replace=False))
-        ]
-    encoded = [
-        (name, trait) for name, column in traits.items() if not isinstance(trait := encode(column), str)
-    ]
+        traits = traits.iloc[np.sort(np.random.default_rng(0).choice(len(traits), _MOST_SAMPLES, replace=False))]
+    encoded = [(name, trait) for name, column in traits.items() if not isinstance(trait := encode(column), str)]
     numeric = [j for j, (_, trait) in enumerate(encoded) if trait.kind == "numeric"]
     grouped = [j for j in range(len(encoded)) if j not in numeric]
     results = {(i, j): _contingency(encoded[i][1], encoded[j][1]) for i, j in combinations(grouped, 2)}

@@ -106,11 +106,7 @@ def enrich(
             * n_genes
             / np.array([end.size for end in ends])[end_of],
             "leading_genes": np.array(
-                [
-                    names
-                    for end, sets in zip(ends, listed, strict=True)
-                    for names in _leading(match, end, sets)
-                ],
+                [names for end, sets in zip(ends, listed, strict=True) for names in _leading(match, end, sets)],
                 dtype=object,
             ),
         }
@@ -141,9 +137,7 @@ def _hypergeometric_tail(overlaps: np.ndarray, sizes: np.ndarray, drawn: int, to
 
     def log_choose(n: np.ndarray | int, k: np.ndarray | int) -> np.ndarray:
         rest = np.subtract(n, k)
-        return np.where(
-            rest < 0, -np.inf, log_factorials[n] - log_factorials[k] - log_factorials[np.abs(rest)]
-        )
+        return np.where(rest < 0, -np.inf, log_factorials[n] - log_factorials[k] - log_factorials[np.abs(rest)])
 
     distinct, size_of = np.unique(sizes, return_inverse=True)
     hits, size = np.arange(min(drawn, distinct[-1]) + 1), distinct[:, None]

@@ -55,9 +55,7 @@ def match_gene_sets(
     members = np.fromiter(chain.from_iterable(gene_sets.values()), dtype=object, count=sum(sizes))
     member_codes, member_keys, member_names = _genes(members)
     if not member_keys.size:
-        raise InputError(
-            "The gene sets hold no genes. A GMT line is a name, a description and genes, with tabs."
-        )
+        raise InputError("The gene sets hold no genes. A GMT line is a name, a description and genes, with tabs.")
 
     columns = [(ids.name or "feature", ids), *([] if annotations is None else annotations.items())]
     candidates = [(str(name), *_genes(column.to_numpy(dtype=object))) for name, column in columns]

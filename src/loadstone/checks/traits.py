@@ -59,9 +59,7 @@ def level_sums(trait: Trait, columns: np.ndarray) -> np.ndarray:
     return csc_array((trait.observed * 1.0, trait.values, np.arange(n + 1)), (trait.levels.size, n)) @ columns
 
 
-def f_test(
-    left: np.ndarray, tested: np.ndarray | int, residual: np.ndarray | int
-) -> tuple[np.ndarray, np.ndarray]:
+def f_test(left: np.ndarray, tested: np.ndarray | int, residual: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
     """Return the effect and p-value, given the share of variance `left` and both degrees of freedom."""
     from scipy.special import betainc
 

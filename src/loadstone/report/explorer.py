@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from loadstone.checks.associations import is_significant
 from loadstone.report.figures.factors import tested_columns
 from loadstone.report.figures.samples import MOST_POINTS, colouring, sample_labels, score_axes, score_plot
 from loadstone.report.figures.style import Figure
 from loadstone.report.figures.thinning import thinned
 from loadstone.report.figures.traits import trait_column
-from loadstone.report.links import is_significant
 from loadstone.results import Results
 
 _MOST_SCORES = 250_000  # samples × factors

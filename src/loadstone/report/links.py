@@ -4,17 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from loadstone.checks.associations import skipped_traits
+from loadstone.checks.associations import is_significant, skipped_traits
 from loadstone.report.figures.traits import trait_column
 from loadstone.report.labels import decimal, probability, shortened
 from loadstone.results import Results
-
-SIGNIFICANT = 0.05
-
-
-def is_significant(associations: pd.DataFrame) -> pd.Series:
-    """The p-values allow for the choice of the factor. Here they must also bear the choice of the trait."""
-    return associations["p_value"] * associations.groupby("source")["trait"].transform("nunique") < SIGNIFICANT
 
 
 def significant_links(associations: pd.DataFrame) -> dict[str, list[Any]]:

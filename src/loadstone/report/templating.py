@@ -5,10 +5,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from loadstone.checks.associations import SIGNIFICANT
 from loadstone.errors import counted, examples
 from loadstone.report.grades import GRADES
 from loadstone.report.labels import decimal, percent, probability, shortened, whole
-from loadstone.report.links import SIGNIFICANT, link_details, link_direction
+from loadstone.report.links import link_details, link_direction
 
 
 def fill(template: str, **values: Any) -> str:

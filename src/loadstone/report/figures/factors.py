@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from loadstone.checks.associations import SIGNIFICANT, is_significant
 from loadstone.report.figures.style import (
     BLUE,
     COLOUR_BAR,
@@ -24,7 +25,6 @@ from loadstone.report.figures.style import (
 )
 from loadstone.report.grades import GRADES
 from loadstone.report.labels import categories, decimal, label, probability
-from loadstone.report.links import SIGNIFICANT, is_significant
 from loadstone.results import Results
 
 _MOST_TRAITS = 24
