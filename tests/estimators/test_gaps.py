@@ -78,3 +78,12 @@ def test_an_empty_sample_is_named_and_scores_zero():
         scores = ls.FactorAnalysis(2).fit_transform(X)
     assert not scores[3].any()
     assert_allclose(np.delete(scores, 3, 0), ls.FactorAnalysis(2).fit_transform(np.delete(X, 3, 0)), atol=1e-3)
+
+
+def test_gaps_in_a_bad_array_are_filled_well_with_weights_and_warned_about_without():
+    X = planted(40, 600, 2, 0, np.where(np.arange(40) == 0, 4.0, 1.0)).X
+    gapped = with_gaps(X, 0.1)
+    with pytest.warns(ls.LoadstoneWarning, match="extrapolated"):
+        ls.FactorAnalysis(3).fit(gapped)
+    filled = ls.FactorAnalysis(3, sample_noise="estimate").fit(gapped).impute(gapped)
+    assert np.square(filled - X).sum() < np.square(np.nanmean(gapped, axis=0) - X)[np.isnan(gapped)].sum()

@@ -99,7 +99,7 @@ def test_scores_stay_on_the_datas_device():
 
 
 def test_sparse_data_are_never_made_dense():
-    X = sparse.random_array((4000, 5000), density=0.01, format="csr", rng=0)
+    X = sparse.random(4000, 5000, density=0.01, format="csr", random_state=np.random.default_rng(0))
     tracemalloc.start()
     with pytest.warns(ls.ConvergenceWarning):
         ls.FactorAnalysis(2, max_iter=3).fit_transform(X)

@@ -24,6 +24,8 @@ from loadstone.matrix.standardization import Scaling, Standardized
 from loadstone.model.factor_model import FactorModel
 from loadstone.model.orientation import Orientation, orient
 
+_EXTRAPOLATED = 2.0  # a feature's common variance, over the whole variance of its observed cells
+
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Solution:
@@ -216,6 +218,8 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
                 f"{FLOOR:.1%} ({examples(data.features(self.floor_features_))}). Too many factors, a duplicated "
                 "feature or an outlier is the usual cause."
             )
+        if solution.shift is not None:  # only a fit with gaps can give a feature more variance than it shows
+            self._warn_of_extrapolation(data)
         if not solution.converged:
             warn(
                 f"The fit stopped after {counted(solution.n_iter, 'step')}, short of its tolerance. "
@@ -223,6 +227,15 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
                 ConvergenceWarning,
             )
         return orientation
+
+    def _warn_of_extrapolation(self, data: Data) -> None:
+        inflated = self.scorer_.scaling.active[np.square(self.scorer_.loadings).sum(axis=1) > _EXTRAPOLATED]
+        if inflated.size:
+            warn(
+                f"The loadings and filled values of {counted(inflated.size, 'feature')} are extrapolated and may be "
+                f"far off ({examples(data.features(inflated))}): their gaps fall in the few samples that make some "
+                'factor. Fit fewer factors, or use sample_noise="estimate".'
+            )
 
     def _on_input_scale(self, loadings: np.ndarray, unique_variances: np.ndarray) -> FactorModel:
         scale = self.scale_

@@ -14,7 +14,7 @@ from loadstone.fitting.penalties import Family, require_strength
 from loadstone.fitting.score_step import gram_of
 from loadstone.fitting.strength import GRID_SIZE
 
-_PATH_TOL = 1e-3
+_PATH_TOL = 3e-3  # leaves the sparsity within about 0.005 of its limit
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -57,7 +57,7 @@ def penalty_path(
     strengths : the strengths to fit. By default there are `n_strengths`, from an eighth of the noise level to
         where every factor is emptied, or from 0.01 to 10 for ridge.
     covariates : (n, k) known effects to remove first.
-    **options : `standardize`, `weights`, `correlated`, `sample_noise`, `l1_ratio`, `concavity`, `tol` (0.001 by
+    **options : `standardize`, `weights`, `correlated`, `sample_noise`, `l1_ratio`, `concavity`, `tol` (0.003 by
         default), `max_iter` and `random_state`, as in `PenalizedFactorAnalysis`.
     """
     Family(penalty)  # refuses "adaptive", which has no strength

@@ -191,7 +191,7 @@ class _Search:
     def _line_search(self, point: _Point, gradient: Array, direction: Array) -> _Point | None:
         """Return a lower point along `direction`, or None."""
         xp = namespace(direction)
-        length = min(1.0, _LONGEST_STEP / float(xp.max(xp.abs(direction))))
+        length = _LONGEST_STEP / max(float(xp.max(xp.abs(direction))), _LONGEST_STEP)
         promised = -float(gradient @ direction)
         # Below the objective's own rounding error, the slope at the new point must judge the step.
         noise = point.lacking + 4 * float(xp.finfo(self.spectrum.images.dtype).eps) * float(xp.sum(xp.exp(-point.x)))

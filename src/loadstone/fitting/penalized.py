@@ -11,7 +11,7 @@ from loadstone.fitting.spectrum import principal_axes
 from loadstone.model.orientation import orient
 from loadstone.model.rotation import find_rotation
 
-_START_TOL, _CLOSED_FORM_TOL = 1e-4, 1e-14  # the share of their sum that the principal eigenvalues may lack
+_START_TOL, _CLOSED_FORM_TOL = 1e-4, 1e-16  # the share of their sum that the principal eigenvalues may lack
 _START_ROTATION_TOL = 1e-2
 
 

@@ -13,6 +13,7 @@ _BALANCED = 0.05  # the largest change of a log weight that is not worth another
 _REFINEMENTS = 2
 _TIGHTER = 0.01  # than a resampled fit: these weights move the final loadings, by under 1e-4 at this accuracy
 _MOST_WEIGHT = 4.0  # times the median: a sample that a factor fits exactly must not take over the fit
+_LOG_RANGE = 70.0  # of a weight: beyond this, a sample's noise would swamp the others' in float64
 MOST_LEVERAGE = 0.9  # beyond this a sample's residuals say nothing about its noise
 
 
@@ -74,7 +75,7 @@ def _weights(study: Standardized, mean_squares: np.ndarray, dof: np.ndarray, fit
     spread = max(log_variances.var(ddof=1) - scatter.mean(), 0.0)
     centre = np.median(log_variances)
     weights = np.ones(len(dof))
-    weights[known] = np.exp((centre - log_variances) * spread / (spread + scatter))
+    weights[known] = np.exp(np.clip((centre - log_variances) * spread / (spread + scatter), -_LOG_RANGE, _LOG_RANGE))
     # A sample that a factor fits by itself is an outlier, and must not regain the weight that it has lost.
     weights[~known] = np.minimum(current[~known] / np.median(current), 1.0)
     weights = np.minimum(weights, _MOST_WEIGHT)

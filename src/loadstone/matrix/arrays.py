@@ -21,7 +21,7 @@ def to_host(array: Array) -> np.ndarray:
         return np.asarray(array.get())
     if array_api_compat.is_torch_array(array):
         return np.asarray(array.detach().cpu())
-    return np.from_dlpack(array, device="cpu")
+    return np.from_dlpack(array, device="cpu").copy()  # which may be read-only
 
 
 def like(array: Array, template: Array, dtype: str | None = None) -> Array:
