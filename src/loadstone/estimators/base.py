@@ -188,23 +188,19 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         orientation = orient(solution.loadings, solution.factor_covariance)
         scaling, units = scaling.shifted(solution.shift), self._units(scaling)
         self._standardized = bool(self.standardize)
-        self.loadings_ = scaling.spread(orientation.columns(solution.loadings))
-        shrunk = solution.unshrunk is not solution.loadings
-        self.unshrunk_loadings_ = scaling.spread(orientation.columns(solution.unshrunk)) if shrunk else self.loadings_
+        loadings = orientation.columns(solution.loadings)
+        unshrunk = loadings if solution.unshrunk is solution.loadings else orientation.columns(solution.unshrunk)
+        self.loadings_ = scaling.spread(loadings)
+        self.unshrunk_loadings_ = self.loadings_ if unshrunk is loadings else scaling.spread(unshrunk)
         self.unique_variances_ = scaling.spread(solution.unique_variances)
-        self.factor_covariance_ = orientation.covariance(solution.factor_covariance)
+        self.factor_covariance_ = phi = orientation.covariance(solution.factor_covariance)
         self.mean_ = scaling.coefficients[:, 0].copy()
         self.scale_ = scaling.spread(scaling.deviations[scaling.active] / units, fill=1.0)
-        self.n_factors_, self.n_iter_, self.converged_ = (
-            self.loadings_.shape[1],
-            solution.n_iter,
-            solution.converged,
-        )
+        self.n_factors_, self.n_iter_, self.converged_ = len(phi), solution.n_iter, solution.converged
 
-        score_map, unshrunk = (
-            solution.score_map @ orientation.matrix,
-            solution.unshrunk @ _root(solution.factor_covariance),
-        )
+        score_map = solution.score_map @ orientation.matrix
+        if not np.array_equal(phi, np.eye(len(phi))):  # else the scorer shares the array, which may be large
+            unshrunk = unshrunk @ _root(phi)
         if not self.standardize:
             score_map, unshrunk = score_map * units[:, None], unshrunk / units[:, None]
         unique = solution.unshrunk_variances / units**2
