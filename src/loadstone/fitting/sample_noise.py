@@ -7,6 +7,7 @@ from loadstone.fitting.scoring import sample_fit
 from loadstone.matrix import products
 from loadstone.matrix.standardization import Standardized, standardize
 from loadstone.matrix.subsets import subset_of
+from loadstone.model.arrays import blocks, row_squares
 
 _BALANCING_ROUNDS = 12  # two or three are usual; a gross outlier needs more, as it dominates the first scales
 _BALANCED = 0.05  # the largest change of a log weight that is not worth another round
@@ -52,14 +53,19 @@ def _refined(study: Standardized, q: int, seed: int) -> Standardized:
         study = study.kept()
         fit = fit_common_factors(study, q, tol=_TIGHTER * rough_tol(study), seed=seed)
         rows = sample_fit(study.shifted(fit.shift).Z, fit.loadings, fit.unique_variances)
-        fitted = np.hstack([study.weighted_design, rows.factors])
-        study = study.reweighted(_weights(study, rows.misfit, rows.counts - q, fitted))
+        misfit, dof, fitted = rows.misfit, rows.counts - q, np.hstack([study.weighted_design, rows.factors])
+        del fit, rows  # with a million samples or features, each is large
+        study = study.reweighted(_weights(study, misfit, dof, fitted))
+        del fitted
     return study
 
 
 def leverages(fitted: np.ndarray) -> np.ndarray:
     """Return the (n,) share of each sample's noise that a regression on the columns of `fitted` absorbs."""
-    return np.asarray(np.einsum("ik,ki->i", fitted, np.linalg.pinv(fitted)))
+    # A block at a time, since a decomposition of all the rows would hold four copies of them.
+    spans = list(blocks(len(fitted), fitted.shape[1], cells=2**16 + 8 * fitted.shape[1] ** 2))
+    inverse = np.linalg.pinv(np.linalg.qr(np.vstack([np.linalg.qr(fitted[span], "r") for span in spans]), "r"))
+    return np.concatenate([row_squares(fitted[span] @ inverse) for span in spans])
 
 
 def _weights(study: Standardized, mean_squares: np.ndarray, dof: np.ndarray, fitted: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loadstone.matrix import Matrix, products
+from loadstone.model.arrays import row_squares
 from loadstone.model.posterior import factor_posterior, pair_index, pair_products
 
 
@@ -20,7 +21,7 @@ class SampleFit:
     @property
     def misfit(self) -> np.ndarray:
         """(n,) mean squared residual, in units of the unique variances: about 1 for a sample that fits."""
-        residual = np.maximum(self.distances - np.square(self.factors).sum(axis=1), 0.0)
+        residual = np.maximum(self.distances - row_squares(self.factors), 0.0)
         return np.asarray(residual / np.maximum(self.counts - self.factors.shape[1], 1))
 
 
@@ -33,13 +34,13 @@ def sample_fit(Z: Matrix, loadings: np.ndarray, unique_variances: np.ndarray) ->
     if Z.has_gaps:
         pairs = pair_products(loadings / np.sqrt(unique_variances)[:, None])
         requests += [products.mask_times(per_feature), products.mask_times(pairs)]
-    projections, squares, *by_mask = (result.astype(np.float64) for result in Z.compute(*requests))
+    projections, squares, *by_mask = (result.astype(np.float64, copy=False) for result in Z.compute(*requests))
     if Z.has_gaps:
         sums, information = by_mask[0], by_mask[1][:, pair_index(q)]
     else:
         sums, information = np.tile(per_feature.sum(axis=0), (Z.shape[0], 1)), loadings.T @ weighted
     posterior = factor_posterior(projections, information)
-    distances = squares - (projections * posterior.means).sum(axis=1)
+    distances = squares - np.einsum("ik,ik->i", projections, posterior.means)
     return SampleFit(
         factors=posterior.means,
         distances=distances,
