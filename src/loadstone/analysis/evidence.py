@@ -12,8 +12,9 @@ from loadstone import progress
 from loadstone.analysis.options import Options
 from loadstone.analysis.study import Study
 from loadstone.checks.diagnosis import Diagnosis, diagnose
-from loadstone.checks.grades import level_and_spread
+from loadstone.checks.grades import level_and_spread, sample_sums
 from loadstone.checks.pca import PcaComparison, compare_with_pca
+from loadstone.checks.ranking import largest
 from loadstone.checks.replication import Stability, stability
 from loadstone.errors import InputError, LoadstoneWarning
 from loadstone.estimators.base import FactorEstimator
@@ -21,7 +22,9 @@ from loadstone.estimators.inputs import Data
 from loadstone.estimators.n_factors import METHODS, choose_n_factors, subset_for_rules
 from loadstone.estimators.path import PenaltyPath, penalty_path
 from loadstone.fitting.n_factors import FactorCount
-from loadstone.matrix import as_matrix
+from loadstone.io.survey import cells
+from loadstone.matrix import Matrix, as_matrix
+from loadstone.matrix.products import ROWS
 from loadstone.matrix.standardization import part_of_design
 from loadstone.matrix.subsets import Subset
 from loadstone.model.factor_model import FactorModel
@@ -68,9 +71,11 @@ def examine(fit: FactorEstimator, study: Study, options: Options) -> Evidence:
     if options.n_splits:
         halves = attempt("Resampling", stability, fit, data, options.n_splits, covariates=study.covariates)
 
-    # What follows is context, and decides nothing. So on large data it shares one subsample, which costs one pass.
-    subset = subset_for_rules(data.raw.shape, seed, _CONTEXT_SHARE)
-    part = Data(raw=as_matrix(subset.take(data.raw).to_numpy()))
+    # The other rules and PCA are context, and decide nothing. So on large data they share one subsample.
+    subset, shown = subset_for_rules(data.raw.shape, seed, _CONTEXT_SHARE), _shown_cells(fit, data.raw.shape, seed)
+    with progress.task("Measuring the samples"):
+        sums, values, top_values = _last_pass(data.raw, subset, shown)
+    part = Data(raw=as_matrix(values))
     design = part_of_design(fit.scorer_.design(data, study.covariates)[subset.rows])
     covariates = design[:, 1:] if design.shape[1] > 1 else None
     with warnings.catch_warnings():  # they would be about fits that the user did not ask for
@@ -94,8 +99,8 @@ def examine(fit: FactorEstimator, study: Study, options: Options) -> Evidence:
         pca=pca,
         pca_features=pca_features,
         path=path,
-        quality=_quality(study),
-        top_profiles=_top_profiles(fit, study, seed),
+        quality=_quality(study, sums),
+        top_profiles=_top_profiles(fit, study, shown, top_values),
         subsample_notes=[
             note
             for note in (fit.sample_weights_note_, diagnosis.note, halves and halves.note, subset.note(steps))
@@ -121,28 +126,38 @@ def _contrast_with_pca(
     return compare_with_pca(model, replace(part, raw=analysed)), positions
 
 
-def _quality(study: Study) -> pd.DataFrame:
+def _last_pass(raw: Matrix, *subsets: Subset) -> list[np.ndarray]:
+    """Return the `sample_sums`, and then the dense values of each subset."""
+    requests = []
+    for subset in subsets:
+        rows, columns = np.zeros(raw.shape[0], dtype=bool), np.zeros(raw.shape[1], dtype=bool)
+        rows[subset.rows] = columns[subset.columns] = True
+        requests.append(cells(rows, columns, raw.axis))
+    sums, *parts = raw.compute(sample_sums(), *requests)
+    return [sums, *(part if raw.axis == ROWS else part.T for part in parts)]
+
+
+def _quality(study: Study, sums: np.ndarray) -> pd.DataFrame:
     """Return the measures of each sample that apply to these data."""
-    prepared, raw, found = study.prepared, study.data.raw, study.prepared.survey
-    measures = level_and_spread(raw.masked() if study.has_gaps else raw) if study.is_wide else {}
+    prepared, measures = study.prepared, level_and_spread(sums) if study.is_wide else {}
     if prepared.depths is not None:
         measures.pop("mean_level", None)  # once depth is divided out, it only repeats the share detected
         measures["depth"] = prepared.depths
-    if prepared.preprocessing.transform != "none" or (study.is_wide and np.mean(found.glimpse == 0) > _MANY_ZEROS):
+    if prepared.preprocessing.transform != "none" or (study.is_wide and prepared.share_zero > _MANY_ZEROS):
         measures["share_detected"] = prepared.share_detected
     varying = {name: values for name, values in measures.items() if np.nanmin(values) < np.nanmax(values)}
     return pd.DataFrame(varying, index=study.data.sample_ids)
 
 
-def _top_profiles(fit: FactorEstimator, study: Study, seed: int) -> pd.DataFrame:
-    """Return the standardised values of some samples on each factor's top features, by position."""
-    sizes, scaling = np.abs(fit.loadings_), fit.scorer_.scaling
-    top = np.argsort(-sizes, axis=0, kind="stable")[:_CARD_FEATURES]
-    columns = np.unique(top[np.take_along_axis(sizes, top, axis=0) > 0])
-    rows = np.sort(np.random.default_rng(seed).permutation(study.data.raw.shape[0])[:_CARD_SAMPLES])
-    values = np.empty((len(rows), 0))
-    if columns.size:
-        stored = Subset(rows=rows, columns=columns, of=study.data.raw.shape).take(study.data.raw).to_numpy()
-        expected = fit.scorer_.design(study.data, study.covariates)[rows] @ scaling.coefficients[columns].T
-        values = (stored - expected) / scaling.deviations[columns]
-    return pd.DataFrame(values, index=rows, columns=columns)
+def _shown_cells(fit: FactorEstimator, shape: tuple[int, int], seed: int) -> Subset:
+    """Choose some samples, and each factor's top features."""
+    columns = np.unique([j for loadings in fit.loadings_.T for j in largest(loadings, _CARD_FEATURES)]).astype(np.intp)
+    rows = np.sort(np.random.default_rng(seed).permutation(shape[0])[:_CARD_SAMPLES])
+    return Subset(rows=rows, columns=columns, of=shape)
+
+
+def _top_profiles(fit: FactorEstimator, study: Study, shown: Subset, stored: np.ndarray) -> pd.DataFrame:
+    """Return the `stored` values of the `shown` cells, standardised and labelled by position."""
+    scaling, rows, columns = fit.scorer_.scaling, shown.rows, shown.columns
+    expected = fit.scorer_.design(study.data, study.covariates)[rows] @ scaling.coefficients[columns].T
+    return pd.DataFrame((stored - expected) / scaling.deviations[columns], index=rows, columns=columns)

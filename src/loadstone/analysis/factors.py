@@ -10,6 +10,7 @@ from loadstone.analysis.meaning import Meaning, best_traits
 from loadstone.analysis.study import Study
 from loadstone.checks.associations import SIGNIFICANT
 from loadstone.checks.grades import grades, technical_links
+from loadstone.checks.ranking import largest
 from loadstone.checks.replication import beyond_noise
 from loadstone.estimators.base import FactorEstimator
 from loadstone.model.orientation import factor_variances
@@ -27,18 +28,19 @@ def factor_table(
     shares = {"variance_share": variances / (variances.sum() + fit.unique_variances_.sum())}
     if hasattr(fit, "refit_variance_shares_"):
         shares = {"variance_share": fit.variance_shares_, "refit_variance_share": fit.refit_variance_shares_}
-    selected = fit.loadings_ != 0
-    if not getattr(fit, "is_sparse", False):
-        dof = len(diagnosis.scores) - scaling.coefficients.shape[1]
-        selected = beyond_noise(fit.unshrunk_loadings_, (scaling.deviations / fit.scale_)[:, None], dof)
+    dof, deviations = len(diagnosis.scores) - scaling.coefficients.shape[1], scaling.deviations / fit.scale_
+    if getattr(fit, "is_sparse", False):
+        selected = np.count_nonzero(fit.loadings_, axis=0)
+    else:
+        selected = np.array([beyond_noise(column, deviations, dof).sum() for column in fit.unshrunk_loadings_.T], int)
 
     links = meaning.associations[meaning.associations["source"] == "quality"]
-    technical = technical_links(links, evidence.quality, tables["loadings"] * fit.scale_[:, None], fit.mean_)
+    technical = technical_links(links, evidence.quality, tables["loadings"], fit.mean_, fit.scale_)
     replication = halves.replication if halves else unmeasured
     sets = meaning.enrichment[meaning.enrichment["q_value"] < SIGNIFICANT].drop_duplicates("factor").set_index("factor")
     columns = {
         **shares,
-        "n_features": selected.sum(axis=0),
+        "n_features": selected,
         "top_features": np.array(
             [_top_features(column, study.feature_names) for column in fit.loadings_.T], dtype=object
         ),
@@ -57,5 +59,4 @@ def factor_table(
 
 def _top_features(loadings: np.ndarray, names: np.ndarray) -> str:
     """Name the features with the largest loadings of either sign. Probes of one gene count once."""
-    order = np.argsort(-np.abs(loadings), kind="stable")[: 4 * _TOP_FEATURES]
-    return ", ".join(list(dict.fromkeys(names[order[loadings[order] != 0]]))[:_TOP_FEATURES])
+    return ", ".join(list(dict.fromkeys(names[largest(loadings, 4 * _TOP_FEATURES)]))[:_TOP_FEATURES])

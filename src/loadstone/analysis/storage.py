@@ -31,8 +31,8 @@ def store(results: Results, projector: Projector, path: Path) -> None:
     """Write all that `restore` needs."""
     preprocessing, scorer = projector.preprocessing, projector.scorer
     entries: dict[str, Any] = {
-        "sample_ids": np.array(results.scores.index, dtype=str),
-        "feature_ids": np.array(results.loadings.index, dtype=str),
+        "sample_ids": results.scores.index.to_numpy(dtype=object),
+        "feature_ids": results.loadings.index.to_numpy(dtype=object),
     }
     parts = {"keys": preprocessing.keys, "depth": preprocessing.reference, "scaling": scorer.scaling}
     for prefix, part in {**parts, "preprocessing": preprocessing, "scorer": scorer}.items():
@@ -40,10 +40,11 @@ def store(results: Results, projector: Projector, path: Path) -> None:
         entries |= {f"{prefix}_{name}": array for name, array in arrays.items() if isinstance(array, np.ndarray)}
     for name in _TABLES:
         if (table := getattr(results, name)) is not None:
-            has_ids = name in _BY_SAMPLE or name in _BY_FEATURE
-            entries[name] = (
-                table.to_numpy() if name in _BY_FACTOR else table.reset_index(drop=True) if has_ids else table
-            )
+            if name in _BY_FACTOR:
+                table = table.to_numpy()
+            elif name in _BY_SAMPLE or name in _BY_FEATURE:
+                table = _indexed(table, pd.RangeIndex(len(table)))
+            entries[name] = table
     header = {
         "run": results.run,
         "verdict": results.verdict,
@@ -61,14 +62,21 @@ def restore(path: Path) -> dict[str, Any]:
         for name in (*_BY_SAMPLE, *_BY_FEATURE):
             ids, table = samples if name in _BY_SAMPLE else features, tables[name]
             if isinstance(table, np.ndarray):
-                tables[name] = pd.DataFrame(table, ids, factor_names(len(tables["factors"])))
+                tables[name] = pd.DataFrame(table, ids, factor_names(len(tables["factors"])), copy=False)
             elif table is not None:
-                tables[name] = table.set_axis(ids) if table.shape[1] else pd.DataFrame(index=ids)
+                tables[name] = _indexed(table, ids) if table.shape[1] else pd.DataFrame(index=ids)
         for name in ("features", "positions"):
             tables["modules"][name] = [tuple(members.tolist()) for members in tables["modules"][name]]
         projector = _projector(header, entries)
         _require_consistent(projector, *tables["loadings"].shape)
         return {**tables, "run": header["run"], "verdict": tuple(header["verdict"]), "projector": projector}
+
+
+def _indexed(table: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
+    """Return the table under another index. Before pandas 3, `set_axis` would copy the values."""
+    table = table.copy(deep=False)
+    table.index = index
+    return table
 
 
 def _projector(header: dict[str, Any], entries: dict[str, Any]) -> Projector:

@@ -41,10 +41,6 @@ class Study:
         """Whether there are features enough to measure each sample's noise and quality."""
         return self.data.raw.shape[1] >= MANY_FEATURES
 
-    @property
-    def has_gaps(self) -> bool:
-        return bool((self.prepared.survey.features.observed[self.prepared.positions] < self.data.raw.shape[0]).any())
-
 
 def input_paths(*sources: Any) -> tuple[Path, ...]:
     """Return the files among the things that an analysis reads."""
@@ -85,10 +81,9 @@ def prepare_study(
         raw, profiles.feature_ids, transform=options.transform, min_detected=options.min_detected, top=options.top
     )
     sample_ids = profiles.sample_ids.rename("sample")
-    blank = (prepared.share_detected == 0) & (prepared.survey.samples.observed > 0)
-    if prepared.preprocessing.transform != "none" and blank.any():
+    if prepared.preprocessing.transform != "none" and (blank := prepared.blank).size:
         warn(
-            f"Nothing is detected in {counted(int(blank.sum()), 'sample')}: {examples(sample_ids[blank])}. "
+            f"Nothing is detected in {counted(blank.size, 'sample')}: {examples(sample_ids[blank])}. "
             "Such a sample has failed, and its scores mean nothing. Leave it out."
         )
     feature_ids = profiles.feature_ids[prepared.positions].rename("feature")

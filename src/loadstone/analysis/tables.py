@@ -15,17 +15,17 @@ def fit_tables(fit: FactorEstimator, study: Study, evidence: Evidence) -> dict[s
     diagnosis, halves, path = evidence.diagnosis, evidence.stability, evidence.path
     names, sample_ids, feature_ids = factor_names(fit.n_factors_), study.data.sample_ids, study.data.feature_ids
 
-    pairs, modules, ids = diagnosis.residual_pairs, diagnosis.modules, feature_ids.to_numpy()
+    pairs, modules = diagnosis.residual_pairs, diagnosis.modules
 
     def by_feature(values: np.ndarray | None) -> pd.DataFrame | None:
-        return None if values is None else pd.DataFrame(values + 0.0, feature_ids, names)
+        return None if values is None else pd.DataFrame(values, feature_ids, names, copy=False)
 
     pca = np.full((len(feature_ids), 2), np.nan)
     pca[evidence.pca_features] = np.column_stack([evidence.pca.pca_diagonal, evidence.pca.factor_diagonal])
     spectrum, shrunk = evidence.spectrum, fit.unshrunk_loadings_ is not fit.loadings_
     return {
         "loadings": by_feature(fit.loadings_),
-        "scores": pd.DataFrame(diagnosis.scores, sample_ids, names),
+        "scores": pd.DataFrame(diagnosis.scores, sample_ids, names, copy=False),
         "factor_covariance": pd.DataFrame(fit.factor_covariance_, pd.Index(names, name="factor"), names),
         "features": _features(fit, study),
         "samples": _samples(fit, study, evidence),
@@ -36,9 +36,11 @@ def fit_tables(fit: FactorEstimator, study: Study, evidence: Evidence) -> dict[s
         "selection_frequency": by_feature(halves.selection_frequency if halves else None),
         "inclusion": by_feature(getattr(fit, "inclusion_", None)),
         # The diagnosis speaks of features by name. Tables are joined by id.
-        "residual_pairs": pairs.assign(**{f"feature_{side}": ids[pairs[f"position_{side}"]] for side in "ab"}),
-        "modules": modules.assign(features=[tuple(ids[list(members)]) for members in modules["positions"]]),
-        "module_scores": pd.DataFrame(diagnosis.module_scores, sample_ids, modules["module"].tolist()),
+        "residual_pairs": pairs.assign(
+            **{f"feature_{side}": feature_ids[pairs[f"position_{side}"]].to_numpy() for side in "ab"}
+        ),
+        "modules": modules.assign(features=[tuple(feature_ids[list(members)]) for members in modules["positions"]]),
+        "module_scores": pd.DataFrame(diagnosis.module_scores, sample_ids, modules["module"].tolist(), copy=False),
         "spectrum": pd.DataFrame(
             {"eigenvalue": spectrum.eigenvalues, "noise_line": spectrum.noise_line},
             pd.RangeIndex(1, len(spectrum.eigenvalues) + 1, name="rank"),
@@ -55,7 +57,7 @@ def fit_tables(fit: FactorEstimator, study: Study, evidence: Evidence) -> dict[s
 
 
 def _features(fit: FactorEstimator, study: Study) -> pd.DataFrame:
-    common = np.einsum("jk,jk->j", fit.loadings_ @ fit.factor_covariance_, fit.loadings_)
+    common = np.einsum("jk,kl,jl->j", fit.loadings_, fit.factor_covariance_, fit.loadings_)
     total = common + fit.unique_variances_
     columns = {
         "name": study.feature_names,

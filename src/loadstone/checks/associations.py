@@ -7,10 +7,11 @@ tail cannot make an association, and the F distribution holds for rare levels to
 import numpy as np
 import pandas as pd
 
+from loadstone import memory
 from loadstone.checks.confounding import confounded_traits
 from loadstone.checks.traits import Trait, encode, f_test, level_sums, normal_quantiles, normal_scores, ranked
 from loadstone.errors import InputError, counted
-from loadstone.model.arrays import nonzero_roots, row_squares
+from loadstone.model.arrays import blocks, nonzero_roots, row_squares
 from loadstone.model.validation import column_matrix
 
 SIGNIFICANT = 0.05
@@ -32,6 +33,7 @@ _COLUMNS = {
 _NOTHING_LEFT = 1e-10
 # With more samples than this, the F distribution is close enough to the exact one of the ranks.
 _SMALL_STUDY = 200
+_BYTES_PER_SCORE = 80  # a copy takes a tenth of the free memory
 
 
 def associate(scores: pd.DataFrame, traits: pd.DataFrame, *, covariates: np.ndarray | None = None) -> pd.DataFrame:
@@ -60,25 +62,32 @@ def associate(scores: pd.DataFrame, traits: pd.DataFrame, *, covariates: np.ndar
             f"There are scores for {counted(len(scores), 'sample')} and traits for {len(traits):,}. "
             "Give both for the same samples, in the same order."
         )
-    values = column_matrix(scores, "scores")
-    n, q = values.shape
+    n, q = scores.shape
     design = _design(covariates, n)
-    quantiles = normal_quantiles(n)
-    columns = np.vstack([design.T, *(normal_scores(column, quantiles) for column in values.T)]).T
-    columns = np.ascontiguousarray(columns)
-    gram = columns.T @ columns
     # An emptied factor is no candidate for the best.
-    candidates = max(int(np.count_nonzero(gram.diagonal()[design.shape[1] :])), 1)
+    candidates = max(sum(np.ptp(column_matrix(column, "scores")) > 0 for _, column in scores.items()), 1)
     rows = []
-    for name, column in traits.items():
-        trait = _testable(column, design)
-        if not isinstance(trait, str):
-            rows += [
-                (k, name, trait.kind, *result) for k, result in enumerate(_test(trait, columns, gram, q, candidates))
-            ]
+    # The normal scores are a copy, so with little memory they are made for a few factors at a time.
+    for span in blocks(q if traits.shape[1] else 0, n, cells=max(memory.budget() // _BYTES_PER_SCORE, 2**20)):
+        rows += _rows(scores.iloc[:, span], span.start, traits, design, candidates)
     table = pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
     table = table.sort_values(["factor", "p_unadjusted", "effect"], ascending=[True, True, False])
     return table.assign(factor=scores.columns[table["factor"].astype(int)]).reset_index(drop=True)
+
+
+def _rows(scores: pd.DataFrame, first: int, traits: pd.DataFrame, design: np.ndarray, candidates: int) -> list[tuple]:
+    """Test the columns of `scores`, which are numbered from `first`."""
+    (n, q), quantiles = scores.shape, normal_quantiles(len(scores))
+    columns = np.empty((n, design.shape[1] + q))
+    columns[:, : design.shape[1]] = design
+    for k, (_, column) in enumerate(scores.items(), design.shape[1]):
+        columns[:, k] = normal_scores(column.to_numpy(dtype=np.float64), quantiles)
+    gram, rows = columns.T @ columns, []
+    for name, column in traits.items():
+        if not isinstance(trait := _testable(column, design), str):
+            results = _test(trait, columns, gram, q, candidates)
+            rows += [(k, name, trait.kind, *result) for k, result in enumerate(results, first)]
+    return rows
 
 
 def is_significant(associations: pd.DataFrame) -> pd.Series:

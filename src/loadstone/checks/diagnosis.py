@@ -7,16 +7,21 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
+from loadstone import memory
 from loadstone.checks import findings as say
 from loadstone.checks.findings import Finding
 from loadstone.checks.fitted import training_data
 from loadstone.checks.residuals import Residuals, examine_residuals, top_shares
 from loadstone.estimators.base import FactorEstimator
 from loadstone.estimators.inputs import Data, seed_of
+from loadstone.estimators.scorer import Scorer
 from loadstone.fitting.sample_noise import MOST_LEVERAGE, leverages
 from loadstone.fitting.scoring import SampleFit
 from loadstone.matrix import Matrix
+from loadstone.matrix.products import COLUMNS
 from loadstone.matrix.subsets import Subset, subset_of
+from loadstone.model.arrays import row_squares
+from loadstone.model.posterior import factor_posterior
 
 SCANNED = (2_000, 20_000)  # the most samples and features in the scan of pairs
 
@@ -24,6 +29,7 @@ _NOISY_RATIO, _NOISY_DEVIATIONS = 2.0, 3.0  # a noisy sample passes both: times 
 _OUTLYING_CHANCE = 1e-3  # of a Gaussian study holding a sample with scores so far out
 _DUPLICATE_CORRELATION, _DUPLICATE_DISTANCE = 0.8, 0.2  # the latter as a share of the usual nearest neighbour's
 _FEATURES_TO_TELL_DUPLICATES = 50
+_MODULE_BYTES_PER_SAMPLE = 64  # a module's scores and a copy of them, in a quarter of the free memory
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -66,8 +72,11 @@ def diagnose(fit: FactorEstimator, X: Any, *, covariates: Any = None, random_sta
     """
     data, weights = training_data(fit, X)
     scorer, active = fit.scorer_, fit.scorer_.scaling.active
-    design, Z = scorer.design(data, covariates), scorer.view(data, covariates)
-    rows, roots = scorer.assess(Z), np.ones(len(design)) if weights is None else np.sqrt(weights)
+    design = scorer.design(data, covariates)
+    Z, rows = _assessed(scorer, data, covariates)
+    roots = np.ones(len(design)) if weights is None else np.sqrt(weights)
+    misfit, factors = _misfit(rows, design, roots), rows.factors
+    del rows
     subset = subset_of(
         Z.shape,
         seed_of(random_state),
@@ -76,21 +85,17 @@ def diagnose(fit: FactorEstimator, X: Any, *, covariates: Any = None, random_sta
         priority=scorer.scaling.deviations[active],
     )
     part = subset.take(Z.adjusted(dtype="float32")).dense().kept()
-    residuals = _scan(part, subset, fit, rows.factors, roots, design)
+    residuals = _scan(part, subset, fit, factors, roots, design)
+    duplicated = subset.rows[_duplicated(part.to_numpy())]
+    del part
 
-    module_weights = np.zeros((len(active), len(residuals.modules)))
-    module_weights[subset.columns] = residuals.module_weights
-    completed = Z.filled(rows.factors, scorer.loadings) if Z.has_gaps else Z
-    scores, module_scores = np.hsplit(completed.times(np.hstack([scorer.score_map, module_weights])), [fit.n_factors_])
-    module_scores = module_scores - rows.factors @ (scorer.loadings.T @ module_weights)
-    module_scores /= module_scores.std(axis=0)
-
+    completed = Z.filled(factors, scorer.loadings) if Z.has_gaps else Z
+    module_scores = _module_scores(completed, subset.columns, residuals.module_weights, factors, scorer.loadings)
+    noisy, outlying = _noisy(misfit), _outlying(factors)
+    scores = _scores(fit, completed, factors)
     pairs, modules = _labelled(residuals, module_scores, data, subset.rows, active[subset.columns])
     top_sample, top_share = top_shares(scores)
-    misfit = _misfit(rows, np.hstack([design, rows.factors]) * roots[:, None])
     carriers = _carriers(fit)
-    noisy, outlying = _noisy(misfit), _outlying(rows.factors)
-    duplicated = subset.rows[_duplicated(part.to_numpy())]
     findings = (
         *say.convergence(fit),
         *say.one_sample_factors(data, top_sample, top_share),
@@ -111,7 +116,7 @@ def diagnose(fit: FactorEstimator, X: Any, *, covariates: Any = None, random_sta
         residual_pairs=pairs,
         modules=modules,
         module_scores=module_scores,
-        scores=np.ascontiguousarray(scores),
+        scores=scores,
         top_sample=top_sample,
         top_sample_share=top_share,
         carrying_features=np.array([len(features) for features in carriers], dtype=np.intp),
@@ -123,6 +128,41 @@ def diagnose(fit: FactorEstimator, X: Any, *, covariates: Any = None, random_sta
     )
 
 
+def _assessed(scorer: Scorer, data: Data, covariates: Any) -> tuple[Matrix, SampleFit]:
+    """Return the standardised view and how its rows stand. That is one pass, unless it meets a gap."""
+    Z = scorer.scaling.apply(data.raw, scorer.design(data, covariates))
+    with np.errstate(invalid="ignore", over="ignore"):
+        if np.isfinite((rows := scorer.assess(Z)).distances).all():
+            return Z, rows
+    Z = scorer.view(data, covariates)
+    return Z, scorer.assess(Z)
+
+
+def _scores(fit: FactorEstimator, completed: Matrix, factors: np.ndarray) -> np.ndarray:
+    """Return what `transform` would. Regression scores are the posterior means turned, and so need no pass."""
+    scorer = fit.scorer_
+    if fit.unshrunk_loadings_ is not fit.loadings_:
+        return np.ascontiguousarray(completed.times(scorer.score_map))
+    information = scorer.loadings.T @ (scorer.loadings / scorer.unique_variances[:, None])
+    # Both maps, applied to the profiles that the loadings make.
+    posterior = factor_posterior(information, information).means
+    return np.asarray(factors @ np.linalg.lstsq(posterior, scorer.loadings.T @ scorer.score_map)[0])
+
+
+def _module_scores(
+    completed: Matrix, columns: np.ndarray, weights: np.ndarray, factors: np.ndarray, loadings: np.ndarray
+) -> np.ndarray:
+    """Return (n, modules) scores of unit variance, for `weights` of the residuals in `columns`."""
+    if not (used := weights.any(axis=1)).any():
+        return np.empty((len(factors), 0))
+    members, weights = columns[used], weights[used]
+    scores = completed.take(members, COLUMNS).times(weights)
+    for column, explained in zip(scores.T, weights.T @ loadings[members], strict=True):
+        column -= factors @ explained
+        column /= column.std()
+    return np.asarray(scores)
+
+
 def _scan(
     part: Matrix, subset: Subset, fit: FactorEstimator, factors: np.ndarray, roots: np.ndarray, design: np.ndarray
 ) -> Residuals:
@@ -130,9 +170,9 @@ def _scan(
     factors, roots = factors[subset.rows], roots[subset.rows]
     completed = part.filled(factors, loadings) if part.has_gaps else part
     residuals = part.adjusted(left=factors, right=loadings, rows=roots).to_numpy()
-    return examine_residuals(
-        completed.adjusted(rows=roots).to_numpy(), residuals, loadings, unique, len(subset.rows) - design.shape[1]
-    )
+    n_modules = max(memory.budget() // (_MODULE_BYTES_PER_SAMPLE * len(design)), 1)
+    values, dof = completed.adjusted(rows=roots).to_numpy(), len(subset.rows) - design.shape[1]
+    return examine_residuals(values, residuals, loadings, unique, dof, n_modules)
 
 
 def _labelled(
@@ -172,8 +212,10 @@ def _labelled(
     return pairs, modules
 
 
-def _misfit(rows: SampleFit, fitted: np.ndarray) -> np.ndarray:
+def _misfit(rows: SampleFit, design: np.ndarray, roots: np.ndarray) -> np.ndarray:
     """A training sample pulls the fit towards itself. Undo that, so that it compares with a new sample."""
+    fitted = np.hstack([design, rows.factors])
+    fitted *= roots[:, None]
     return np.asarray(rows.misfit / (1 - np.minimum(leverages(fitted), MOST_LEVERAGE)))
 
 
@@ -190,7 +232,7 @@ def _noisy(misfit: np.ndarray) -> np.ndarray:
 def _outlying(factors: np.ndarray) -> np.ndarray:
     """Return the samples whose scores lie far from the rest, farthest first."""
     n, q = factors.shape
-    return _beyond(np.square(factors).sum(axis=1), chdtri(max(q, 1), _OUTLYING_CHANCE / n))
+    return _beyond(row_squares(factors), chdtri(max(q, 1), _OUTLYING_CHANCE / n))
 
 
 def _beyond(values: np.ndarray, bar: float) -> np.ndarray:
@@ -216,8 +258,8 @@ def _carriers(fit: FactorEstimator) -> list[np.ndarray]:
     """Return, for each factor, the fewest features that hold half of the information λ²/ψ on it."""
     active = fit.scorer_.scaling.active
     carriers = []
-    for loadings in fit.loadings_[active].T:
-        information = np.square(loadings) / fit.unique_variances_[active]
+    for loadings in fit.loadings_.T:
+        information = np.square(loadings[active]) / fit.unique_variances_[active]
         order = np.argsort(-information)
         running = np.cumsum(information[order])
         carriers.append(active[order[: np.searchsorted(running, running[-1] / 2) + (running[-1] > 0)]])

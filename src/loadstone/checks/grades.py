@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 
 from loadstone.checks.residuals import ONE_SAMPLE
-from loadstone.matrix import Matrix, products
+from loadstone.matrix.arrays import to_host
+from loadstone.matrix.blocks import Block
+from loadstone.matrix.products import ROWS, Request
 from loadstone.model.alignment import congruence
 
 REPRODUCIBLE = 0.5  # replication
@@ -18,22 +20,31 @@ _LIKE_A_SHIFT = 0.15  # three quarters of the loadings have one sign, and pass t
 _LIKE_A_STRETCH = 0.3  # correlation of the loadings with the features' means
 
 
-def level_and_spread(values: Matrix) -> dict[str, np.ndarray]:
-    """Return each sample's mean and standard deviation over its features, in one pass. Gaps must be masked."""
-    ones = np.ones((values.shape[1], 1))
-    requests = [products.times(ones), products.row_squares(), *([products.mask_times(ones)] * values.has_gaps)]
-    sums, squares, *seen = (values if values.dtype == "float64" else values.adjusted(dtype="float64")).compute(
-        *requests
-    )
-    counts = np.where(seen[0][:, 0] > 0, seen[0][:, 0], np.nan) if seen else len(ones)
+def sample_sums() -> Request:
+    """Ask for (n, 3) sums over each sample's observed cells: of their values, their squares, and ones."""
+    return Request(_sample_sums, (), (ROWS,))
+
+
+def _sample_sums(block: Block) -> tuple[np.ndarray]:
+    block, ones = block.typed("float64"), np.ones((block.shape[1], 1))
+    counts = np.full(block.shape[0], block.shape[1])
+    if np.isnan(squares := to_host(block.squares(1, None))).any():
+        block = block.masked()
+        squares, counts = to_host(block.squares(1, None)), to_host(block.mask().times(ones))
+    return (np.column_stack([to_host(block.times(ones)), squares, counts]),)
+
+
+def level_and_spread(sums: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each sample's mean and standard deviation over its features, from `sample_sums`."""
+    counts = np.where(sums[:, 2] > 0, sums[:, 2], np.nan)
     level = sums[:, 0] / counts
-    spread = np.sqrt(np.maximum(squares / counts - level**2, 0.0))
+    spread = np.sqrt(np.maximum(sums[:, 1] / counts - level**2, 0.0))
     measures = {"mean_level": level, "spread": spread}
     return {name: each for name, each in measures.items() if np.nanstd(each) > _STEADY * np.nanmean(spread)}
 
 
 def technical_links(
-    associations: pd.DataFrame, quality: pd.DataFrame, loadings: pd.DataFrame, means: np.ndarray
+    associations: pd.DataFrame, quality: pd.DataFrame, loadings: pd.DataFrame, means: np.ndarray, scales: np.ndarray
 ) -> pd.DataFrame:
     """Return each factor's technical_measure and technical_correlation, and whether it `is_technical`.
 
@@ -45,20 +56,13 @@ def technical_links(
     Parameters
     ----------
     associations : of the factors with the columns of `quality`.
-    loadings, means : (p, q) and (p,), on the input scale.
+    loadings : (p, q) on the analysed scale.
+    means, scales : (p,) as in a fit.
     """
-    values = loadings.to_numpy()
-    lower, upper = (np.partition(values, k, axis=0)[k] for k in (len(means) // 4, -1 - len(means) // 4))
-    footprints = {
-        "mean_level": np.maximum(lower, -upper) > _LIKE_A_SHIFT * np.sqrt(np.square(values).mean(axis=0)),
-        "spread": np.abs(congruence((means - means.mean())[:, None], values)[0]) >= _LIKE_A_STRETCH,
-    }
+    footprints = {name: _footprints(column.to_numpy() * scales, means) for name, column in loadings.items()}
     varies = quality.std() >= _VARIES * quality.mean().abs()
-    plausible = [
-        footprints[row.trait][loadings.columns.get_loc(row.factor)] if row.trait in footprints else varies[row.trait]
-        for row in associations.itertuples()
-    ]
-    bars = np.where(associations["trait"].isin(list(footprints)), _TRACKS_VALUES, _TRACKS_COUNTING)
+    plausible = [footprints[row.factor].get(row.trait, varies[row.trait]) for row in associations.itertuples()]
+    bars = np.where(associations["trait"].isin(["mean_level", "spread"]), _TRACKS_VALUES, _TRACKS_COUNTING)
     tracks = (associations["effect"] >= bars) & (associations["p_value"] < _BY_CHANCE)
     links = associations.assign(is_technical=tracks & np.array(plausible, dtype=bool))
     best = links.sort_values(["is_technical", "effect"], ascending=False).drop_duplicates("factor").set_index("factor")
@@ -69,6 +73,16 @@ def technical_links(
             "is_technical": best["is_technical"].reindex(loadings.columns, fill_value=False),
         }
     )
+
+
+def _footprints(loadings: np.ndarray, means: np.ndarray) -> dict[str, bool]:
+    """Tell whether one factor's (p,) loadings, on the input scale, look like a change of each measure."""
+    quartiles = [len(means) // 4, -1 - len(means) // 4]
+    lower, upper = np.partition(loadings, quartiles)[quartiles]
+    return {
+        "mean_level": max(lower, -upper) > _LIKE_A_SHIFT * np.sqrt(np.square(loadings).mean()),
+        "spread": abs(congruence((means - means.mean())[:, None], loadings[:, None])[0, 0]) >= _LIKE_A_STRETCH,
+    }
 
 
 def grades(top_sample_share: np.ndarray, is_technical: np.ndarray, replication: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from loadstone import progress
 from loadstone.checks.fitted import training_data
+from loadstone.checks.ranking import largest
 from loadstone.errors import InputError
 from loadstone.estimators.base import FactorEstimator
 from loadstone.estimators.inputs import require_count, seed_of
@@ -41,10 +42,8 @@ class Stability:
 class _Half:
     """One half's fit, with a row for every feature and its factors matched to the full fit's."""
 
-    study: Standardized
     coefficients: np.ndarray
     selected: np.ndarray
-    score_map: np.ndarray  # on the half's standardised scale
     matched: np.ndarray  # (q,) false where the half has too few samples for so many factors
 
 
@@ -54,7 +53,7 @@ def fewest_samples(n_effects: int = 0) -> int:
 
 
 def beyond_noise(loadings: np.ndarray, deviations: np.ndarray, dof: int) -> np.ndarray:
-    """Tell which (p, q) loadings of a dense fit count as selected, given the features' (p, 1) standard deviations."""
+    """Tell which loadings of a dense fit count as selected, given the features' standard deviations."""
     return np.asarray(np.abs(loadings) > deviations * (_NOISE_UNITS / np.sqrt(dof + _NOISE_UNITS**2)))
 
 
@@ -117,6 +116,7 @@ def stability(
             shrinkage.append(ratios)
             advance()
 
+    del jobs, halves  # and with them the copy of the data
     errors, frequency = np.full((2, p, q), np.nan)
     # Each half has twice the variance of the whole, and so their difference has four times.
     variances = squares / np.where(counts, 4 * counts, np.nan) * len(subset.rows) / len(design)
@@ -137,8 +137,8 @@ def _subset(fit: FactorEstimator, raw: Matrix, seed: int) -> tuple[Subset, np.nd
     subset = subset_of(raw.shape, seed, density=raw.density)
     if len(subset.columns) == raw.shape[1]:
         return subset, slice(None)
-    top = np.argpartition(-np.abs(fit.loadings_), _ALWAYS_INCLUDED, axis=0)[:_ALWAYS_INCLUDED]
-    columns = np.union1d(subset.columns, top)
+    top = [largest(loadings, _ALWAYS_INCLUDED) for loadings in fit.loadings_.T]
+    columns = np.union1d(subset.columns, np.concatenate(top))
     return Subset(rows=subset.rows, columns=columns, of=subset.of), np.isin(columns, subset.columns)
 
 
@@ -146,15 +146,21 @@ def _split(
     fit_half: Any, reference: np.ndarray, is_random: np.ndarray | slice, order: np.ndarray
 ) -> tuple[_Half, _Half, np.ndarray, float, np.ndarray]:
     """Return both halves, their factors' congruences, their subspaces' cosine, and the scores' shrinkage."""
-    a, b = (fit_half(np.sort(rows), reference) for rows in np.array_split(order, 2))
+    halves = (fit_half(np.sort(rows), reference) for rows in np.array_split(order, 2))
+    a, study, score_map = next(halves)
+    own = _spread(study, score_map)
+    del study  # only one half's data are held at a time
+    b, study, _ = next(halves)
+    other = _spread(study, score_map)
     first, second = a.coefficients[is_random], b.coefficients[is_random]
     cosines = np.cos(principal_angles(first, second))
-    own, other = (
-        np.sqrt(np.square(half.study.Z.times(a.score_map[half.study.scaling.active])).sum(axis=0) / half.study.dof)
-        for half in (a, b)
-    )
     subspace = float(np.sqrt(np.square(cosines).sum() / max(reference.any(axis=0).sum(), 1)))
     return a, b, congruence(first, second).diagonal(), subspace, other / np.where(own > 0, own, np.inf)
+
+
+def _spread(study: Standardized, score_map: np.ndarray) -> np.ndarray:
+    """Return the (q,) standard deviations of a half's scores under a map with a row for every feature."""
+    return np.sqrt(np.square(study.Z.times(score_map[study.scaling.active])).sum(axis=0) / study.dof)
 
 
 def _fit_half(
@@ -164,7 +170,8 @@ def _fit_half(
     weights: np.ndarray | None,
     rows: np.ndarray,
     reference: np.ndarray,
-) -> _Half:
+) -> tuple[_Half, Standardized, np.ndarray]:
+    """Return the fit to `rows`, their data, and the score map on the scale of those."""
     study = standardize_part(base.take(rows, ROWS), design[rows], None if weights is None else weights[rows]).kept()
     scaling = study.scaling
     solution = fit.resample(study, min(fit.n_factors_, largest_possible(study.dof, study.Z.shape[1])))
@@ -177,10 +184,5 @@ def _fit_half(
         selected = solution.loadings @ matching != 0
     else:
         selected = beyond_noise(coefficients, units, study.dof)
-    return _Half(
-        study=study,
-        coefficients=scaling.spread(coefficients),
-        selected=scaling.spread(selected),
-        score_map=scaling.spread(solution.score_map @ matching * units),
-        matched=order >= 0,
-    )
+    half = _Half(coefficients=scaling.spread(coefficients), selected=scaling.spread(selected), matched=order >= 0)
+    return half, study, scaling.spread(solution.score_map @ matching * units)

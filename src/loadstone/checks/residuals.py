@@ -31,9 +31,12 @@ class Residuals:
 
 
 def examine_residuals(
-    Z: np.ndarray, residuals: np.ndarray, loadings: np.ndarray, unique_variances: np.ndarray, dof: int
+    Z: np.ndarray, residuals: np.ndarray, loadings: np.ndarray, unique_variances: np.ndarray, dof: int, n_modules: int
 ) -> Residuals:
-    """Examine (n, p) standardised profiles, and their `residuals` about the factors' posterior means."""
+    """Examine (n, p) standardised profiles, and their `residuals` about the factors' posterior means.
+
+    At most `n_modules` modules are kept.
+    """
     (n, p), q = Z.shape, loadings.shape[1]
     # Estimated scores take some noise with them, which would correlate the residuals of features that load
     # together. These q further rows put it back, so that the products are those of S − ΛΛᵀ.
@@ -54,7 +57,7 @@ def examine_residuals(
     first, second = Z[:, a].astype(np.float64), Z[:, b].astype(np.float64)
     total = np.square(loadings).sum(axis=1) + unique_variances
     strong = np.abs(correlations) > threshold
-    modules = _modules(positions[strong], np.abs(correlations[strong]), p)
+    modules = _modules(positions[strong], np.abs(correlations[strong]), p)[:n_modules]
     membership, weights = np.full(p, -1), np.zeros((p, len(modules)))
     for k, members in enumerate(modules):
         axis = np.linalg.svd(vectors[members], full_matrices=False).U[:, 0]
@@ -90,8 +93,11 @@ def squared_norm(values: np.ndarray) -> float:
 
 def top_shares(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return, for each column of (n, k) scores, the sample with most of its variance and that sample's share."""
-    squares = np.square(scores - scores.mean(axis=0))
-    return squares.argmax(axis=0), squares.max(axis=0) / np.maximum(squares.sum(axis=0), 1e-300)
+    samples, shares = np.zeros(scores.shape[1], dtype=np.intp), np.zeros(scores.shape[1])
+    for k, column in enumerate(scores.T):
+        squares = np.square(column - column.mean())
+        samples[k], shares[k] = squares.argmax(), squares.max() / max(squares.sum(), 1e-300)
+    return samples, shares
 
 
 def _modules(positions: np.ndarray, sizes: np.ndarray, p: int) -> list[np.ndarray]:

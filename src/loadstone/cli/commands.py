@@ -1,6 +1,7 @@
 """The commands and their options. `actions.py` does the work."""
 
 import io
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -41,6 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # Arrow's own allocator reserves memory in large steps and keeps it, which counts against a cap.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     words = list(sys.argv[1:] if arguments is None else arguments)
     app(words, prog_name="loadstone", obj=words)
 

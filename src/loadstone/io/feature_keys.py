@@ -10,7 +10,7 @@ import pandas as pd
 class FeatureKeys:
     """For each feature: its id, which of the input's features with that id it is, and how many there are."""
 
-    ids: np.ndarray
+    ids: np.ndarray  # of Python strings, since NumPy's own would each be as long as the longest
     occurrences: np.ndarray  # from 0
     copies: np.ndarray
 
@@ -19,7 +19,9 @@ class FeatureKeys:
         """The keys of all the features of an input."""
         codes = pd.factorize(ids)[0]
         occurrences = pd.Series(codes).groupby(codes).cumcount().to_numpy()
-        return cls(ids=np.array(ids, dtype=str), occurrences=occurrences, copies=np.bincount(codes)[codes])
+        return cls(
+            ids=ids.astype(str).to_numpy(dtype=object), occurrences=occurrences, copies=np.bincount(codes)[codes]
+        )
 
     def take(self, index: np.ndarray) -> "FeatureKeys":
         return FeatureKeys(ids=self.ids[index], occurrences=self.occurrences[index], copies=self.copies[index])

@@ -13,7 +13,9 @@ from typing import Any
 from loadstone.errors import InputError
 from loadstone.memory import require_memory
 
-_PREVIEW_CHARACTERS = 2**20
+_PART_CHARACTERS = 2**20
+_JUDGED_BYTES = 2**21  # of a file: while these are read, its need of memory is estimated
+_WAY_OUT = "Save it as .h5ad, .zarr or .npy, which are read from disk in blocks."
 
 
 @contextmanager
@@ -53,11 +55,15 @@ def text_lines(path: Path) -> list[str]:
         encoding = "utf-16" if stream.peek(2)[:2] in (BOM_UTF16_LE, BOM_UTF16_BE) else "utf-8-sig"
         with io.TextIOWrapper(stream, encoding=encoding) as text:
             try:
-                preview = text.read(_PREVIEW_CHARACTERS)
-                if len(preview) == _PREVIEW_CHARACTERS and raw.seekable():
-                    _require_room(path, preview, share=raw.tell() / path.stat().st_size)
-                lines = (preview + text.readline()).removesuffix("\n").split("\n")
-                lines += (line.removesuffix("\n") for line in text)
+                lines: list[str] = []
+                needed = 0
+                while part := text.read(_PART_CHARACTERS):
+                    part += text.readline()
+                    # gzip reads ahead, so the share of the file that has been unpacked is only right after a while.
+                    if len(part) >= _PART_CHARACTERS and raw.seekable() and (not lines or raw.tell() < _JUDGED_BYTES):
+                        needed += _bytes_to_parse(part)
+                        require_memory(needed * path.stat().st_size / raw.tell(), f"Reading {path} as text", _WAY_OUT)
+                    lines += part.removesuffix("\n").split("\n")
             except UnicodeError:
                 raise InputError(not_text) from None
     for number, line in enumerate(lines, 1):
@@ -65,15 +71,9 @@ def text_lines(path: Path) -> list[str]:
             raise InputError(f"Line {number:,} holds binary data, so {not_text}")
         # macOS stores an accent apart from its letter; ids must match either way.
         lines[number - 1] = unicodedata.normalize("NFC", line)
-    return lines
+    return lines or [""]
 
 
-def _require_room(path: Path, preview: str, share: float) -> None:
-    """Refuse a table that cannot fit in memory, judging by a preview that took `share` of the file."""
-    cells = max(preview.count(separator) for separator in "\t,; ")
-    # The text is held twice, as lines and as rows of cells; each number takes 8 bytes and each line about 200.
-    require_memory(
-        (2 * len(preview) + 8 * cells + 200 * preview.count("\n")) / share,
-        f"Reading {path} as text",
-        "Save it as .h5ad, .zarr or .npy, which are read from disk in blocks.",
-    )
+def _bytes_to_parse(text: str) -> int:
+    """The text is held twice, as lines and as rows of cells; each number takes 8 bytes and each line about 200."""
+    return 2 * len(text) + 8 * max(text.count(separator) for separator in "\t,; ") + 200 * text.count("\n")

@@ -20,20 +20,15 @@ _TABLE = ".arrow"
 
 def write_model(path: Path, header: Mapping[str, Any], entries: Mapping[str, np.ndarray | pd.DataFrame]) -> None:
     """Write arrays as they are, and each table as the bytes of an Arrow stream, which keeps its columns' types."""
-    arrays: dict[str, Any] = {
-        "format_version": np.array(FORMAT_VERSION),
-        "header": _as_array(json.dumps(header).encode()),
-    }
-    for name, entry in entries.items():
-        if isinstance(entry, pd.DataFrame):
-            table, sink = pa.Table.from_pandas(entry), pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, table.schema) as stream:
-                stream.write_table(table)
-            arrays[name + _TABLE] = _as_array(sink.getvalue())
-        else:
-            arrays[name] = entry
-    with path.open("wb") as file:
-        np.savez(file, **arrays)
+    fixed = {"format_version": np.array(FORMAT_VERSION), "header": _as_array(json.dumps(header).encode())}
+    # Not numpy.savez, which would need every table and every list of ids converted at once.
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, entry in {**fixed, **entries}.items():
+            is_table = isinstance(entry, pd.DataFrame)
+            with archive.open(f"{name}{_TABLE * is_table}.npy", "w", force_zip64=True) as file:
+                array = _as_stream(entry) if is_table else entry.astype(str) if entry.dtype == object else entry
+                np.lib.format.write_array(file, array, allow_pickle=False)
+                del array
 
 
 @contextmanager
@@ -49,18 +44,26 @@ def opened_model(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
             # NumPy stops reading where an array ends, which may be before the zip's checksum is compared.
             if broken := zipfile.ZipFile(file).testzip():
                 raise ValueError(f"{broken} fails its checksum")
-            arrays = dict(archive)
-        entries = {
-            name.removesuffix(_TABLE): _as_table(x) if name.endswith(_TABLE) else x for name, x in arrays.items()
-        }
-        yield json.loads(arrays["header"].tobytes()), entries
+            entries = {name.removesuffix(_TABLE): _as_entry(name, archive[name]) for name in archive}
+        yield json.loads(entries["header"].tobytes()), entries
+
+
+def _as_entry(name: str, stored: np.ndarray) -> Any:
+    return _as_table(stored) if name.endswith(_TABLE) else stored.astype(object) if stored.dtype.kind == "U" else stored
 
 
 def _as_array(content: Any) -> np.ndarray:
     return np.frombuffer(content, dtype=np.uint8)
 
 
+def _as_stream(frame: pd.DataFrame) -> np.ndarray:
+    table, sink = pa.Table.from_pandas(frame, nthreads=1), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    return _as_array(sink.getvalue())
+
+
 def _as_table(content: np.ndarray) -> pd.DataFrame:
     table = pa.ipc.open_stream(pa.py_buffer(content)).read_all()
     table.validate(full=True)
-    return table.to_pandas()
+    return table.to_pandas(use_threads=False)

@@ -64,7 +64,8 @@ class Prepared:
     matrix: Matrix  # (n, p), with any gaps as NaN
     positions: np.ndarray  # (p,) of its features in the input
     preprocessing: Preprocessing
-    survey: Survey  # of the input
+    share_zero: float  # of the input's cells, roughly
+    blank: np.ndarray  # positions of the samples that have values, none of them detected
     depths: np.ndarray | None  # (n,)
     share_detected: np.ndarray  # (n,) of the input's features
     notes: tuple[str, ...]
@@ -135,7 +136,8 @@ def prepare(
         matrix=matrix,
         positions=measured,
         preprocessing=preprocessing,
-        survey=found,
+        share_zero=float(np.mean(found.glimpse == 0)),
+        blank=np.flatnonzero((by_sample == 0) & (found.samples.observed > 0)),
         depths=depths,
         share_detected=by_sample / len(feature_ids),
         notes=tuple(notes),

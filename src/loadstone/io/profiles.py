@@ -9,6 +9,9 @@ from typing import Any
 import pandas as pd
 
 from loadstone.errors import InputError, LoadstoneWarning, counted, examples
+from loadstone.memory import require_memory
+
+_BYTES_PER_ID = 120  # a short Python string, and its place in a hash table
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
@@ -65,8 +68,7 @@ def as_profiles(data: Any, **options: Any) -> Profiles:
 
 def labelled(values: Any, samples: pd.DataFrame, features: pd.DataFrame, notes: Iterable[str]) -> Profiles:
     """Join (n, p) values to two tables of annotations whose indexes are the ids."""
-    if not samples.index.is_unique:
-        repeated = samples.index[samples.index.duplicated()].unique()
+    if len(repeated := repeated_ids(samples.index)):
         raise InputError(
             f"Sample ids are repeated: {examples(repeated)}. Give each sample its own id. If these are "
             "features, say which way round the table is with --samples-in (samples_in= in Python)."
@@ -81,6 +83,12 @@ def labelled(values: Any, samples: pd.DataFrame, features: pd.DataFrame, notes: 
     )
 
 
+def repeated_ids(ids: pd.Index) -> pd.Index:
+    """Return the ids that occur more than once."""
+    # By way of a Series, since an index would keep its hash table for good.
+    return ids[ids.to_series().duplicated().to_numpy()].unique()
+
+
 def text_ids(ids: Iterable[object]) -> pd.Index:
     """Return ids of any type as an index of strings."""
     if isinstance(ids, pd.Index) and ids.inferred_type == "string" and not ids.hasnans:
@@ -90,6 +98,7 @@ def text_ids(ids: Iterable[object]) -> pd.Index:
 
 def numbered_ids(noun: str, count: int) -> pd.Index:
     """Return ``sample_1``, ``sample_2`` and so on, for an axis that has no names."""
+    require_memory(_BYTES_PER_ID * count, f"Naming {counted(count, noun)}", f"Use fewer {noun}s, or more memory.")
     return pd.Index([f"{noun}_{number}" for number in range(1, count + 1)], dtype=str)
 
 

@@ -16,7 +16,7 @@ from loadstone.io.columns import Columns, FrameColumns, TextColumns
 from loadstone.io.files import explained, text_lines
 from loadstone.io.headers import matrix_table, sheet_table
 from loadstone.io.orientation import Hints
-from loadstone.io.profiles import Profiles, doubt
+from loadstone.io.profiles import Profiles, doubt, repeated_ids
 from loadstone.io.sheets import Sheet, as_sheets, join
 from loadstone.io.tables import table_profiles
 from loadstone.memory import require_memory
@@ -167,6 +167,5 @@ def _sheets(source: SheetSource | None, noun: str) -> list[Sheet]:
 
 
 def _repeats(profiles: Profiles) -> list[str]:
-    ids = profiles.feature_ids
-    repeated = ids[ids.duplicated()].unique()
+    repeated = repeated_ids(profiles.feature_ids)
     return [f"Kept every feature of the repeated ids {examples(repeated)}."] if len(repeated) else []

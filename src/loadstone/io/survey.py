@@ -48,8 +48,8 @@ def survey(raw: Matrix, feature_ids: Any) -> Survey:
     """Survey `raw` in one pass. Infinite values are refused."""
     rng = np.random.default_rng(0)
     rows, columns = (rng.permutation(size) < most for size, most in zip(raw.shape, _GLIMPSE, strict=True))
-    operands = (rows, ROWS), (columns, COLUMNS), (raw.axis, None)
-    by_sample, by_feature, negative, glimpse = raw.compute(Request(_tally, operands, (ROWS, COLUMNS, None, raw.axis)))
+    requests = Request(_tally, (), (ROWS, COLUMNS, None)), cells(rows, columns, raw.axis)
+    by_sample, by_feature, negative, glimpse = raw.compute(*requests)
     if (infinite := np.flatnonzero(np.isinf(by_feature[:, 2]))).size:
         raise infinite_values(infinite, raw.shape[1], feature_ids)
     samples, features = (
@@ -60,13 +60,23 @@ def survey(raw: Matrix, feature_ids: Any) -> Survey:
     return Survey(samples=samples, features=features, n_negative=int(negative[0]), glimpse=glimpse)
 
 
-def _tally(block: Block, rows: np.ndarray, columns: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
-    """Sum gaps, non-zeros (gaps too), sizes and clear values both ways, count negatives, and cut out the glimpse."""
+def cells(rows: np.ndarray, columns: np.ndarray, axis: int) -> Request:
+    """Ask for the dense values at (n,) and (p,) masks. They come with `axis`, that of the strips, first."""
+    return Request(_cells, ((rows, ROWS), (columns, COLUMNS), (axis, None)), (axis,))
+
+
+def _cells(block: Block, rows: np.ndarray, columns: np.ndarray, axis: int) -> tuple[np.ndarray]:
+    part = to_host(block.take(np.flatnonzero(rows), ROWS).take(np.flatnonzero(columns), COLUMNS).dense().values)
+    return (part if axis == ROWS else part.T,)
+
+
+def _tally(block: Block) -> tuple[np.ndarray, ...]:
+    """Sum gaps, non-zeros (gaps too), sizes and clear values both ways, and count negatives."""
     values: Any = block.values if isinstance(block, SparseBlock) else to_host(block.values)
-    cells = values.data if isinstance(block, SparseBlock) else values
-    gaps, sizes = np.isnan(cells), np.abs(cells, dtype=np.float64)
+    stored = values.data if isinstance(block, SparseBlock) else values
+    gaps, sizes = np.isnan(stored), np.abs(stored, dtype=np.float64)
     sums = [np.zeros((length, 4)) for length in block.shape]
-    layers = {1: cells != 0, 2: sizes, 3: sizes >= TRACE}
+    layers = {1: stored != 0, 2: sizes, 3: sizes >= TRACE}
     if gaps.any():
         layers[0], sizes[gaps] = gaps, 0.0
     for k, layer in layers.items():
@@ -74,6 +84,4 @@ def _tally(block: Block, rows: np.ndarray, columns: np.ndarray, axis: int) -> tu
             layer = type(values)((layer.astype(np.float64, copy=False), values.indices, values.indptr), values.shape)
         with np.errstate(over="ignore"):
             sums[ROWS][:, k], sums[COLUMNS][:, k] = layer.sum(axis=1), layer.sum(axis=0)
-    part = values[np.flatnonzero(rows)][:, np.flatnonzero(columns)]
-    part = part.toarray() if isinstance(block, SparseBlock) else part
-    return *sums, np.array([np.count_nonzero(cells < 0)]), part if axis == ROWS else part.T
+    return *sums, np.array([np.count_nonzero(stored < 0)])

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 DIGITS = 10  # significant
-_CELLS_AT_A_TIME = 1_000_000
+_CELLS_AT_A_TIME = 250_000
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 _NUMBER = r"^[+-]?\d+\.?\d*$"
 _EXACT_POWERS = 22  # of ten, in float64

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from loadstone.checks.ranking import largest
 from loadstone.report.figures.style import (
     BLUE,
     COLOUR_BAR,
@@ -35,8 +36,7 @@ _DESCRIPTION = re.compile(r"((gene|protein|feature).?)?(description|title)", re.
 def strongest(results: Results, factor: str, count: int = TOP_FEATURES) -> np.ndarray:
     """Return the positions of a factor's largest non-zero loadings, from most positive to most negative."""
     loadings = results.loadings[factor].to_numpy()
-    top = np.argpartition(-np.abs(loadings), min(count, len(loadings)) - 1)[:count]
-    top = np.sort(top[loadings[top] != 0])
+    top = np.sort(largest(loadings, count))
     return top[np.argsort(-loadings[top], kind="stable")]
 
 

@@ -12,7 +12,7 @@ def thinned(values: np.ndarray, most: int) -> np.ndarray:
     if n <= most:
         return np.arange(n)
     each = min(max(int(_EXTREME_SHARE * most / (2 * k)), 1), _EXTREMES)
-    ends = [np.argpartition(side, each)[:each] for column in values.T for side in (column, -column)]
+    ends = [np.argpartition(side, each)[:each].copy() for column in values.T for side in (column, -column)]
     drawn = np.concatenate([*ends, np.random.default_rng(0).choice(n, most, replace=False)])
     return np.sort(drawn[np.sort(np.unique(drawn, return_index=True)[1])[:most]])
 
