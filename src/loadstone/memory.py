@@ -3,10 +3,12 @@
 import os
 from pathlib import Path
 
-from loadstone.errors import InputError
+from loadstone.errors import InputError, counted
 
 BUDGET_VARIABLE = "LOADSTONE_MEMORY_GB"
 _CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+# Measured peaks, in bytes for each sample and each feature: for its own statistics, and for each factor beside those.
+_PER_SAMPLE, _PER_FEATURE = (120, 18), (200, 44)
 
 
 def budget() -> int:
@@ -32,6 +34,17 @@ def budget() -> int:
             if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
                 room.append(limit - taken)
     return max(min(room), 0)
+
+
+def require_room_for_results(n: int, p: int, q: int) -> None:
+    """Refuse a fit of `q` factors whose scores and loadings cannot fit, wherever the (n, p) data are."""
+    needed = sum(count * (own + q * each) for count, (own, each) in ((n, _PER_SAMPLE), (p, _PER_FEATURE)))
+    require_memory(
+        needed,
+        f"Fitting {counted(q, 'factor')} to {counted(n, 'sample')} × {counted(p, 'feature')}",
+        "That is for the scores and loadings, which cannot stay on disk. Allow more memory, or fit fewer factors "
+        f"(--factors) or {'features (--top)' if p > n else 'samples'}.",
+    )
 
 
 def require_memory(n_bytes: float, work: str, way_out: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from loadstone import progress
+from loadstone import memory, progress
 from loadstone.analysis.evidence import examine
 from loadstone.analysis.factors import factor_table
 from loadstone.analysis.meaning import interpret
@@ -79,6 +79,9 @@ def analyze(
         with progress.task("Reading"):
             sets = gene_sets_of(gene_sets)
             profiles = read_profiles(data, options)
+        # The estimator checks again once it has chosen the number of factors.
+        (n, p), q = profiles.values.shape, 1 if n_factors == "auto" else int(n_factors)
+        memory.require_room_for_results(n, min(p, top or p), min(q, n, p))
         with progress.task("Preprocessing"):
             study = prepare_study(place(profiles.values), move, profiles, sets, options)
         with progress.task("Fitting"):

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
+from loadstone import memory
 from loadstone.errors import ConvergenceWarning, InputError, counted, examples, require_choice
 from loadstone.estimators.covariates import Coding
 from loadstone.estimators.inputs import Data, accept, require_count, seed_of, warn
@@ -90,6 +91,7 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         balanced = sample_noise.balance(study) if weighted or automatic else study
         self.n_factors_choice_ = report_limit(rules.balanced(balanced, seed=self._seed)) if automatic else None
         q = q if self.n_factors_choice_ is None else self.n_factors_choice_.n_factors
+        memory.require_room_for_results(*data.raw.shape, q)
         study, self.sample_weights_note_ = sample_noise.refine(balanced, q, self._seed) if weighted else (study, None)
         self.sample_weights_ = np.ones(data.raw.shape[0]) if study.weights is None else study.weights
         return study, q, data, coding
