@@ -55,6 +55,12 @@ def test_workers_read_their_own_strips(on_disk, expected, scheduler):
     assert_same(ls.analyze(on_disk, scheduler=scheduler, **OPTIONS), expected)
 
 
+def test_halves_of_data_on_workers_are_those_of_data_in_memory(on_disk, X, scheduler):
+    options = OPTIONS | {"n_splits": 2}
+    analysis, expected = ls.analyze(on_disk, scheduler=scheduler, **options), ls.analyze(X, **options)
+    assert_allclose(analysis.factors["replication"], expected.factors["replication"], atol=1e-2)  # rough fits
+
+
 def test_data_in_memory_are_sent_to_the_workers(X, expected, scheduler):
     assert_same(ls.analyze(X, scheduler=scheduler, **OPTIONS), expected)
 

@@ -66,7 +66,10 @@ def examine(fit: FactorEstimator, study: Study, options: Options) -> Evidence:
     with progress.task("Checking the residuals"):
         named = replace(data, feature_ids=study.feature_names)
         diagnosis = diagnose(fit, named, covariates=study.covariates, random_state=seed)
-        spectrum = fit.n_factors_choice_ or choose_n_factors(data, covariates=study.covariates, random_state=seed)
+        spectrum = fit.n_factors_choice_
+        # Beside a given number of factors the default rule is context too, and not worth many passes over a file.
+        if spectrum is None and data.raw.place == "memory":
+            spectrum = choose_n_factors(data, covariates=study.covariates, random_state=seed)
     halves = path = None
     if options.n_splits:
         halves = attempt("Resampling", stability, fit, data, options.n_splits, covariates=study.covariates)
@@ -80,6 +83,8 @@ def examine(fit: FactorEstimator, study: Study, options: Options) -> Evidence:
     covariates = design[:, 1:] if design.shape[1] > 1 else None
     with warnings.catch_warnings():  # they would be about fits that the user did not ask for
         warnings.simplefilter("ignore", LoadstoneWarning)
+        rules = "The other rules" if spectrum else "The spectrum, the rules"
+        spectrum = spectrum or choose_n_factors(part, covariates=covariates, random_state=seed)
         counts = {
             rule: attempt(f"The {rule} rule", choose_n_factors, part, rule, covariates=covariates)
             for rule in METHODS[1:]
@@ -90,7 +95,7 @@ def examine(fit: FactorEstimator, study: Study, options: Options) -> Evidence:
     with progress.task("Comparing with PCA"):
         pca, pca_features = _contrast_with_pca(fit, study, subset, part)
 
-    steps = f"The other rules for the number of factors{', the path' if path else ''} and the contrast with PCA"
+    steps = f"{rules} for the number of factors{', the path' if path else ''} and the contrast with PCA"
     return Evidence(
         diagnosis=diagnosis,
         stability=halves,

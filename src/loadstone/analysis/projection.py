@@ -1,6 +1,7 @@
 """Scores of new samples, by all that was learned from the training samples and by nothing else."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,14 +14,17 @@ from loadstone.fitting.scoring import SampleFit
 from loadstone.io.feature_keys import FeatureKeys
 from loadstone.io.preprocessing import Preprocessing
 from loadstone.io.profiles import Profiles
+from loadstone.io.reading import read
 from loadstone.io.same_scale import require_same_scale
 from loadstone.io.survey import survey
 from loadstone.matrix import as_matrix
 from loadstone.matrix.arrays import Array, like, namespace
 from loadstone.matrix.products import COLUMNS
 from loadstone.matrix.standardization import Scaling
+from loadstone.memory import require_memory
 
 LEAST_OVERLAP = 0.2  # of the features that the model uses
+_BYTES_PER_SAMPLE = 80  # beside two copies of its scores
 _FAR = 100  # standard deviations
 _POOR_RATIO, _POOR_DEVIATIONS = 1.5, 3.5  # a poor fit passes both: times the expected misfit, and robust z
 
@@ -32,9 +36,39 @@ class Projector:
     preprocessing: Preprocessing
     scorer: Scorer
 
-    def project(self, profiles: Profiles, training: pd.DataFrame) -> pd.DataFrame:
-        """Return the scores, then the columns misfit and poor_fit. `training` is `Results.samples`."""
+    def project(self, new_data: Any, training: pd.DataFrame, *, misfit: bool, **reading: Any) -> pd.DataFrame:
+        """Do the work of `Analysis.project`. `training` is `Results.samples`, and `reading` goes to `read`."""
+        if isinstance(new_data, pd.Series):
+            new_data = new_data.to_frame().T
+        data, scorer, covariates, has_gaps = self._prepared(
+            read(new_data, known_features=self.preprocessing.keys.ids, **reading)
+        )
+        data, ids = _capped(data, scorer.scaling, training["weight"].to_numpy()), data.sample_ids
+        Z = scorer.scaling.apply(data.raw, scorer.design(data, covariates))
+        rows = scorer.assess(Z := Z.masked() if has_gaps else Z)
+        completed = Z.filled(rows.factors, scorer.loadings) if has_gaps else Z
+        misfits, empty, poor = rows.misfit, rows.counts == 0, self._fits_poorly(rows, training["misfit"].to_numpy())
+        del rows  # it is as large as the scores
+        names = factor_names(scorer.score_map.shape[1])
+        scores = pd.DataFrame(completed.times(scorer.score_map), ids, names, copy=False)
+        if misfit:
+            scores["misfit"], scores["poor_fit"] = misfits, poor
+
+        if empty.any():
+            warn(f"No value is observed in {counted(int(empty.sum()), 'sample')}, scored 0: {examples(ids[empty])}.")
+        if poor.any():
+            worst = ids[poor][np.argsort(-misfits[poor], kind="stable")]
+            warn(
+                f"The model fits {int(poor.sum()):,} of {counted(len(ids), 'sample')} poorly: {examples(worst)}. "
+                "A sample of another tissue, batch or platform fits poorly, and its scores may mislead."
+            )
+        return scores
+
+    def _prepared(self, profiles: Profiles) -> tuple[Data, Scorer, pd.DataFrame | None, bool]:
+        """Return the preprocessed data, the scorer for their features, their covariates, and if they have gaps."""
         sources, present = self._matched(profiles.feature_ids)
+        n, q = len(profiles.sample_ids), self.scorer.score_map.shape[1]
+        require_memory(n * (_BYTES_PER_SAMPLE + 16 * q), f"Scoring {counted(n, 'sample')}", "Project them in parts.")
         # A matrix cannot reorder its columns without a copy, so the model takes on their order.
         order = present[np.argsort(sources[present])]
         preprocessing, analysed = self.preprocessing.take(order), self.preprocessing.analysed
@@ -43,24 +77,12 @@ class Projector:
         require_same_scale(preprocessing, raw, found)
         matrix, _ = preprocessing.apply(raw, found.n_gaps > 0)
 
-        scorer = self.scorer.restricted((np.cumsum(analysed) - 1)[order[preprocessing.analysed]])
+        fitted = (np.cumsum(analysed) - 1)[order[preprocessing.analysed]]
+        is_whole = np.array_equal(fitted, np.arange(analysed.sum()))
         ids = profiles.sample_ids.rename("sample")
         data = Data(raw=matrix, sample_ids=ids, feature_ids=preprocessing.keys.ids[preprocessing.analysed])
-        data = _capped(data, scorer.scaling, training["weight"].to_numpy())
-        Z = scorer.view(data, self._covariates(profiles))
-        rows = scorer.assess(Z)
-        completed = Z.filled(rows.factors, scorer.loadings) if Z.has_gaps else Z
-        scores = pd.DataFrame(completed.times(scorer.score_map), ids, factor_names(scorer.score_map.shape[1]))
-
-        if (empty := rows.counts == 0).any():
-            warn(f"No value is observed in {counted(int(empty.sum()), 'sample')}, scored 0: {examples(ids[empty])}.")
-        if (poor := self._fits_poorly(rows, training["misfit"].to_numpy())).any():
-            worst = ids[poor][np.argsort(-rows.misfit[poor], kind="stable")]
-            warn(
-                f"The model fits {int(poor.sum()):,} of {counted(len(ids), 'sample')} poorly: {examples(worst)}. "
-                "A sample of another tissue, batch or platform fits poorly, and its scores may mislead."
-            )
-        return scores.assign(misfit=rows.misfit, poor_fit=poor)
+        scorer = self.scorer if is_whole else self.scorer.restricted(fitted)
+        return data, scorer, self._covariates(profiles), found.n_gaps > 0
 
     def _matched(self, ids: pd.Index) -> tuple[np.ndarray, np.ndarray]:
         """Return where each stored feature is among `ids` (−1 if nowhere), and the positions of those that are."""

@@ -12,7 +12,6 @@ from loadstone.analysis.outputs import MODEL, write_folder
 from loadstone.analysis.projection import Projector
 from loadstone.analysis.storage import restore
 from loadstone.errors import InputError, counted
-from loadstone.io.reading import read
 from loadstone.results import Results
 
 
@@ -53,12 +52,9 @@ class Analysis(Results):
         samples_in, layer : as in `read`.
         misfit : whether to add the columns ``misfit`` and ``poor_fit``.
         """
-        if isinstance(new_data, pd.Series):
-            new_data = new_data.to_frame().T
-        known = self.projector.preprocessing.keys.ids
-        profiles = read(new_data, samples=samples, samples_in=samples_in, layer=layer, known_features=known)
-        table = self.projector.project(profiles, self.samples)
-        return table if misfit else table[self.scores.columns]
+        return self.projector.project(
+            new_data, self.samples, samples=samples, samples_in=samples_in, layer=layer, misfit=misfit
+        )
 
     def annotate(self, adata: Any, key: str = "loadstone") -> None:
         """Write the results into an AnnData, in place, joined by the names of its samples and features.
@@ -85,7 +81,12 @@ class Analysis(Results):
 
 def load(folder: str | os.PathLike[str]) -> Analysis:
     """Return the analysis that was saved in `folder`. Only its model.npz is read, and may be named instead."""
+    return Analysis(**restore(model_path(folder)))
+
+
+def model_path(folder: str | os.PathLike[str]) -> Path:
+    """Return the model file of a results folder, or the file that was named instead."""
     path = Path(folder).expanduser()
     if path.is_dir() and not (path := path / MODEL).exists():
         raise InputError(f"{path.parent} holds no {MODEL}. Give a folder that `loadstone fit` or Analysis.save wrote.")
-    return Analysis(**restore(path))
+    return path

@@ -24,6 +24,7 @@ _OPTIONAL = ("standard_errors", "selection_frequency", "inclusion", "path")
 _BY_FACTOR = ("loadings", "scores", "standard_errors", "selection_frequency", "inclusion")
 _BY_SAMPLE = ("scores", "samples", "traits", "quality", "module_scores")
 _BY_FEATURE = ("features", "feature_annotations", "pca", *(name for name in _BY_FACTOR if name != "scores"))
+_PARTS = ("keys", "depth", "scaling", "preprocessing", "scorer")
 _SETTINGS = ("transform", "pseudocount", "recognised", "whole", "peak", "level_range")
 
 
@@ -34,8 +35,8 @@ def store(results: Results, projector: Projector, path: Path) -> None:
         "sample_ids": results.scores.index.to_numpy(dtype=object),
         "feature_ids": results.loadings.index.to_numpy(dtype=object),
     }
-    parts = {"keys": preprocessing.keys, "depth": preprocessing.reference, "scaling": scorer.scaling}
-    for prefix, part in {**parts, "preprocessing": preprocessing, "scorer": scorer}.items():
+    parts = preprocessing.keys, preprocessing.reference, scorer.scaling, preprocessing, scorer
+    for prefix, part in zip(_PARTS, parts, strict=True):
         arrays = {field.name: getattr(part, field.name) for field in fields(part)} if part else {}
         entries |= {f"{prefix}_{name}": array for name, array in arrays.items() if isinstance(array, np.ndarray)}
     for name in _TABLES:
@@ -70,6 +71,14 @@ def restore(path: Path) -> dict[str, Any]:
         projector = _projector(header, entries)
         _require_consistent(projector, *tables["loadings"].shape)
         return {**tables, "run": header["run"], "verdict": tuple(header["verdict"]), "projector": projector}
+
+
+def restore_projector(path: Path) -> tuple[Projector, pd.DataFrame, pd.DataFrame]:
+    """Return the projector and the tables of samples and of factors, which is all that a projection needs."""
+    with opened_model(path, (*_PARTS, "samples", "factors")) as (header, entries):
+        projector, factors = _projector(header, entries), entries["factors"]
+        _require_consistent(projector, len(projector.scorer.scaling.deviations), len(factors))
+        return projector, entries["samples"][["weight", "misfit"]], factors
 
 
 def _indexed(table: pd.DataFrame, index: pd.Index) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from loadstone import progress
 from loadstone.checks.fitted import training_data
@@ -13,8 +14,9 @@ from loadstone.errors import InputError
 from loadstone.estimators.base import FactorEstimator
 from loadstone.estimators.inputs import require_count, seed_of
 from loadstone.fitting.n_factors import largest_possible
-from loadstone.matrix import Matrix
-from loadstone.matrix.products import ROWS
+from loadstone.matrix import Matrix, as_matrix
+from loadstone.matrix.blocks import SparseBlock
+from loadstone.matrix.products import ROWS, Request
 from loadstone.matrix.standardization import Standardized, standardize_part
 from loadstone.matrix.subsets import Subset, subset_of
 from loadstone.matrix.threads import in_threads
@@ -90,7 +92,7 @@ def stability(
 
     subset, is_random = _subset(fit, data.raw, seed)
     # One float32 copy on the analysed scale serves all the halves.
-    base = subset.take(data.raw).adjusted(
+    base = _fetched(subset.take(data.raw)).adjusted(
         right=fit.mean_[subset.columns, None], columns=1 / fit.scale_[subset.columns], dtype="float32"
     )
     reference = fit.unshrunk_loadings_[subset.columns]
@@ -140,6 +142,22 @@ def _subset(fit: FactorEstimator, raw: Matrix, seed: int) -> tuple[Subset, np.nd
     top = [largest(loadings, _ALWAYS_INCLUDED) for loadings in fit.loadings_.T]
     columns = np.union1d(subset.columns, np.concatenate(top))
     return Subset(rows=subset.rows, columns=columns, of=subset.of), np.isin(columns, subset.columns)
+
+
+def _fetched(part: Matrix) -> Matrix:
+    """Bring stored values from a cluster to this process. Many small fits there would mostly wait for the scheduler."""
+    if part.place != "cluster":
+        return part
+    if part.density is None:
+        return as_matrix(part.to_numpy())
+    positions = tuple((np.arange(length, dtype=np.int32), axis) for axis, length in enumerate(part.shape))
+    values, rows, columns = part.compute(Request(_entries, positions, (part.axis,) * 3))
+    return as_matrix(sparse.csr_array((values, (rows, columns)), shape=part.shape))
+
+
+def _entries(block: SparseBlock, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, ...]:
+    entries = block.values.tocoo()
+    return entries.data, rows[entries.row], columns[entries.col]
 
 
 def _split(

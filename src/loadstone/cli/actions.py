@@ -13,6 +13,8 @@ from loadstone import data
 from loadstone.analysis import analyze, comparison, load
 from loadstone.analysis.outputs import REPORT, require_usable
 from loadstone.analysis.pipeline import caught_warnings
+from loadstone.analysis.result import model_path
+from loadstone.analysis.storage import restore_projector
 from loadstone.analysis.study import input_paths
 from loadstone.cli import summaries
 from loadstone.cli.terminal import progress_shown
@@ -51,10 +53,10 @@ def fit(
 def project(results: Path, matrix: Path, out: Path, **options: Any) -> None:
     _require_replaceable(out := out.expanduser(), input_paths(matrix, options["samples"]))
     with progress_shown(), caught_warnings() as cautions:
-        analysis = load(results)
-        scores = analysis.project(matrix, **options)
+        projector, training, factors = restore_projector(model_path(results))
+        scores = projector.project(matrix, training, **options)
         replace_file(out, partial(write_tsv, scores))
-    summaries.show_projection(analysis, len(scores), cautions, out)
+    summaries.show_projection(factors, len(scores), cautions, out)
 
 
 def compare(first: Path, second: Path) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from rich.console import Console
 from rich.text import Text
 
@@ -39,10 +40,10 @@ def show_fit(results: Results, folder: Path, report: Path | None) -> None:
         out.print(plain(f"Report: {report}", "bold"), soft_wrap=True)
 
 
-def show_projection(results: Results, n: int, cautions: Sequence[str], path: Path) -> None:
+def show_projection(factors: pd.DataFrame, n: int, cautions: Sequence[str], path: Path) -> None:
     """Print what was scored, and what to be careful of."""
-    out, shrinkage = console(), results.factors["score_shrinkage"]
-    lines = [f"Scored {counted(n, 'sample')} on {counted(results.n_factors, 'factor')}."]
+    out, shrinkage = console(), factors["score_shrinkage"]
+    lines = [f"Scored {counted(n, 'sample')} on {counted(len(factors), 'factor')}."]
     if shrinkage[shrinkage > 0].min() < _SAME:
         factor = shrinkage[shrinkage > 0].idxmin()
         lines.append(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.lib import format as npy
 from scipy import sparse
 
 from loadstone.errors import InputError, examples
@@ -48,29 +49,39 @@ def _as_matrix(values: Any) -> Any:
                 f"This {type(values).__name__} is not a matrix of numbers ({error}). "
                 "Give a path, a DataFrame, an AnnData or an array."
             ) from None
-    _require_matrix(values)
+    _require_matrix(tuple(values.shape), values.dtype)
     return values.tocsr() if sparse.issparse(values) and values.format not in ("csr", "csc") else values
 
 
-def _require_matrix(values: Any) -> None:
-    shape = tuple(values.shape)
+def _require_matrix(shape: tuple[int, ...], dtype: Any) -> None:
     if len(shape) != 2 or not all(size > 0 for size in shape):  # Dask gives NaN for a size that it does not know
         raise InputError(f"The array has shape {shape}. Give a matrix of samples by features, of known size.")
-    if getattr(values.dtype, "kind", "f") not in "fiub":
-        raise InputError(f"The array holds {values.dtype}, not real numbers. Convert it to float first.")
+    if getattr(dtype, "kind", "f") not in "fiub":
+        raise InputError(f"The array holds {dtype}, not real numbers. Convert it to float first.")
 
 
 def read_npy(path: Path, samples_in: str | None) -> Profiles:
     """Read a NumPy file. Nothing in it is unpickled."""
     with explained(path, "a .npy file of numbers"):
-        mapped = np.lib.format.open_memmap(path, mode="r")  # checks the header and the length; reads no page
-        _require_matrix(mapped)
-        turned = not mapped.flags.c_contiguous
-        n, p = mapped.shape
-        file = NpyFile(path.absolute(), mapped.offset, (p, n) if turned else (n, p), mapped.dtype)
-        if fits_in_memory(mapped.nbytes):
+        file, turned = _npy_file(path)
+        if fits_in_memory(file.nbytes):
             return array_profiles(file[:].T if turned else file[:], samples_in)
     return array_profiles(Transposed(file) if turned else file, samples_in, notes=[_STAYS_ON_DISK])
+
+
+def _npy_file(path: Path) -> tuple[NpyFile, bool]:
+    """Return the matrix as it is stored, and whether that is by columns."""
+    # Not through a memory map, which would count in full against a limit on the address space.
+    with path.open("rb") as stream:
+        is_first_version = npy.read_magic(stream) == (1, 0)
+        shape, turned, dtype = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(stream)
+        offset = stream.tell()
+    _require_matrix(shape, dtype)
+    n, p = shape
+    file = NpyFile(path.absolute(), offset, (p, n) if turned else (n, p), dtype)
+    if path.stat().st_size < offset + file.nbytes:
+        raise ValueError("it is shorter than its header says")
+    return file, turned
 
 
 def read_h5ad(path: Path, samples_in: str | None, layer: str | None) -> Profiles:
@@ -152,7 +163,7 @@ def _choose_layer(
 def _loaded_if_small(element: Any) -> tuple[Any, list[str]]:
     """Return an HDF5 or Zarr matrix, or a handle on it and a note that says so."""
     if hasattr(element, "shape"):
-        _require_matrix(element)
+        _require_matrix(element.shape, element.dtype)
         return (element[...], []) if fits_in_memory(element.nbytes) else (element, [_STAYS_ON_DISK])
     from anndata.io import sparse_dataset
 

@@ -32,8 +32,11 @@ def write_model(path: Path, header: Mapping[str, Any], entries: Mapping[str, np.
 
 
 @contextmanager
-def opened_model(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """Give the header and the entries. Any failure to make sense of them is reported as damage to the file."""
+def opened_model(path: Path, prefixes: tuple[str, ...] = ("",)) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Give the header and the entries whose names have one of the `prefixes`.
+
+    Any failure to make sense of them is reported as damage to the file.
+    """
     with explained(path, "a model file of Loadstone"), path.open("rb") as file:
         with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             if (version := int(archive["format_version"])) > FORMAT_VERSION:
@@ -44,8 +47,9 @@ def opened_model(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
             # NumPy stops reading where an array ends, which may be before the zip's checksum is compared.
             if broken := zipfile.ZipFile(file).testzip():
                 raise ValueError(f"{broken} fails its checksum")
-            entries = {name.removesuffix(_TABLE): _as_entry(name, archive[name]) for name in archive}
-        yield json.loads(entries["header"].tobytes()), entries
+            header, wanted = archive["header"], [name for name in archive if name.startswith(prefixes)]
+            entries = {name.removesuffix(_TABLE): _as_entry(name, archive[name]) for name in wanted}
+        yield json.loads(header.tobytes()), entries
 
 
 def _as_entry(name: str, stored: np.ndarray) -> Any:

@@ -35,6 +35,10 @@ class NpyFile:
         """The type of the slabs, in this machine's byte order."""
         return self.stored.newbyteorder("=")
 
+    @property
+    def nbytes(self) -> int:
+        return self.shape[0] * self.shape[1] * self.stored.itemsize
+
     def __getitem__(self, key: slice | tuple[slice, slice]) -> np.ndarray:
         n, p = self.shape
         rows, columns = _both(key)
