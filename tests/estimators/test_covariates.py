@@ -42,8 +42,8 @@ def test_noise_with_a_ten_level_batch_has_no_factors(method):
     assert ls.choose_n_factors(noise, method, covariates=pd.Categorical(batch)).n_factors == 0
 
 
-def test_named_covariates_join_by_id():
-    ids = [f"s{i}" for i in range(90)]
+@pytest.mark.parametrize("ids", [[f"s{i}" for i in range(90)], pd.RangeIndex(90)], ids=["names", "default"])
+def test_named_covariates_join_by_id(ids):
     frame, sheet = pd.DataFrame(X, index=ids), SHEET.set_axis(ids)
     expected = ls.FactorAnalysis(2).fit(X, covariates=SHEET).loadings_
     assert_allclose(ls.FactorAnalysis(2).fit(frame, covariates=sheet[::-1]).loadings_, expected, atol=1e-5)

@@ -87,3 +87,37 @@ def test_gaps_in_a_bad_array_are_filled_well_with_weights_and_warned_about_witho
         ls.FactorAnalysis(3).fit(gapped)
     filled = ls.FactorAnalysis(3, sample_noise="estimate").fit(gapped).impute(gapped)
     assert np.square(filled - X).sum() < np.square(np.nanmean(gapped, axis=0) - X)[np.isnan(gapped)].sum()
+
+
+@pytest.mark.parametrize("n_factors", [3, "auto"])
+def test_features_that_are_hardly_observed_are_left_out_and_named(n_factors):
+    X = planted(100, 300, 3).X + 10
+    gapped = X.copy()
+    gapped[:, 0], gapped[1:, 1], gapped[2:, 2], gapped[5:, 3] = np.nan, np.nan, np.nan, np.nan
+    gapped[:, 4] = np.where(np.arange(100) < 30, 7.3, np.nan)
+    with pytest.warns(ls.LoadstoneWarning, match="5 features"):
+        fit = ls.FactorAnalysis(n_factors).fit(gapped)
+    filled = fit.impute(gapped)
+
+    assert_allclose(fit.transform(X), ls.FactorAnalysis(3).fit_transform(X[:, 5:]), atol=2e-3)
+    assert np.isnan(filled[:, 0]).all()
+    assert_allclose(filled[:, 1], X[0, 1])
+
+
+def test_a_feature_that_a_whole_batch_lacks_stays_near_its_mean():
+    X, batch = planted(60, 300, 2).X, np.repeat(list("abc"), 20)
+    X[:20, :30] = X[20:40, 30:60] = X[40:, 60:90] = np.nan
+    plain, shifted = (ls.FactorAnalysis(2).fit(X + offset, covariates=batch) for offset in (0, 25))
+    assert_allclose(shifted.impute(X + 25, batch), plain.impute(X, batch) + 25, atol=1e-3)
+
+
+@pytest.mark.parametrize(("q", "block"), [(0, np.s_[:50, :1000]), (3, np.s_[:30, ::3]), (3, np.s_[:20, ::5])])
+def test_blocks_of_gaps_make_no_factors(q, block):
+    X = planted(100, 2000, q).X
+    X[block] = np.nan
+    assert ls.choose_n_factors(X).n_factors == q
+
+
+def test_surplus_factors_converge_with_gaps_too():
+    X = with_gaps(planted(100, 500, 3).X, 0.2)
+    assert ls.FactorAnalysis(8).fit(X).score(X) * 100 > ls.FactorAnalysis(8, tol=1e-6).fit(X).log_likelihood_ - 0.05

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from planted import planted
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -119,3 +120,32 @@ def test_small_and_awkward_data_give_finite_answers_or_a_message(seed):
         assert np.isfinite(ls.stability(fit, data, 2).replication).all()
     for method in ("parallel", "bai-ng", "ratio", "held-out"):
         assert 0 <= ls.choose_n_factors(data, method).n_factors < min(n, p)
+
+
+def test_a_failed_fit_leaves_no_earlier_model_behind():
+    frame = pd.DataFrame(X).add_prefix("g")
+    fit = ls.FactorAnalysis(2).fit(frame)
+    with pytest.raises(ls.InputError):
+        fit.set_params(n_factors=99).fit(frame.iloc[:, ::-1])
+    with pytest.raises(NotFittedError):
+        fit.transform(frame.iloc[:, ::-1])
+
+
+def test_editing_the_loadings_leaves_the_stored_map_alone():
+    fit, gapped = ls.FactorAnalysis(2).fit(X), np.where(X > 1, np.nan, X)
+    before = fit.impute(gapped)
+    fit.loadings_[:] = 0
+    assert_allclose(fit.impute(gapped), before)
+
+
+def test_checks_match_weights_to_samples_by_id():
+    frame = pd.DataFrame(planted(40, 300, 2, 0, np.geomspace(0.5, 3, 40)).X).add_prefix("s", axis=0)
+    fit = ls.FactorAnalysis(2, sample_noise="estimate").fit(frame)
+    assert_allclose(ls.diagnose(fit, frame[::-1]).misfit[::-1], ls.diagnose(fit, frame).misfit)
+    with pytest.raises(ls.InputError, match="holds others"):
+        ls.diagnose(fit, frame.add_prefix("other", axis=0))
+
+
+def test_checks_refuse_uncentred_data_for_a_model_without_a_mean():
+    with pytest.raises(ls.InputError, match="Centre X"):
+        ls.diagnose(ls.FactorAnalysis(2).fit_covariance(np.cov(X.T), 20), X + 50)

@@ -78,6 +78,8 @@ def compare_with_pca(
         raise InputError("Give X or covariance, not both.")
     if isinstance(model, FactorModel):
         given, scale = model, np.ones(model.n_features)
+    elif not hasattr(model, "scorer_"):
+        raise InputError(f"Expected a FactorModel or a fitted estimator, not this {type(model).__name__}.")
     else:
         given, scale = getattr(model, "refit_model_", model.model_), model.scale_
     loadings = given.orthogonal_loadings / scale[:, None]

@@ -13,7 +13,7 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 from loadstone import memory
 from loadstone.errors import ConvergenceWarning, InputError, counted, examples, require_choice
 from loadstone.estimators.covariates import Coding
-from loadstone.estimators.inputs import Data, accept, require_count, seed_of, warn
+from loadstone.estimators.inputs import Data, accept, require_count, require_flag, seed_of, warn
 from loadstone.estimators.n_factors import report_limit
 from loadstone.estimators.scorer import Scorer
 from loadstone.fitting import n_factors as rules
@@ -21,6 +21,7 @@ from loadstone.fitting import sample_noise
 from loadstone.fitting.likelihood import FLOOR
 from loadstone.fitting.scoring import sample_fit
 from loadstone.matrix.arrays import like, namespace, to_host
+from loadstone.matrix.products import COLUMNS
 from loadstone.matrix.standardization import Scaling, Standardized
 from loadstone.model.factor_model import FactorModel
 from loadstone.model.orientation import Orientation, orient
@@ -76,10 +77,18 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         covariates : (n, k) known effects to remove first: a DataFrame, Series or array. Text, boolean and
             categorical columns count as categories.
         """
-        data = accept(X, self, reset=True)
+        data = self._start(X)
         with data.raw.threading():
             self._fit(*self._prepare(data, covariates))
         return self
+
+    def _start(self, X: Any) -> Data:
+        """Forget any earlier fit, so that a failure cannot leave it under the new features' names."""
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
+        data = accept(X, self, reset=True)
+        self._sample_ids = data.sample_ids
+        return data
 
     def _prepare(self, data: Data, covariates: Any) -> tuple[Standardized, int, Data, Coding]:
         """Check the options, weight the samples, and settle the number of factors."""
@@ -88,11 +97,20 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         self._seed = seed_of(self.random_state)
         weighted, automatic = self.sample_noise == "estimate", self.n_factors == "auto"
         q = 0 if automatic else self._possible(study.dof, study.Z.shape[1])
+        study = study.supporting(q)
         balanced = sample_noise.balance(study) if weighted or automatic else study
         self.n_factors_choice_ = report_limit(rules.balanced(balanced, seed=self._seed)) if automatic else None
         q = q if self.n_factors_choice_ is None else self.n_factors_choice_.n_factors
         memory.require_room_for_results(*data.raw.shape, q)
-        study, self.sample_weights_note_ = sample_noise.refine(balanced, q, self._seed) if weighted else (study, None)
+        study = (balanced if weighted else study).supporting(q)
+        q = (
+            min(q, rules.largest_possible(study.dof, study.Z.shape[1]))
+            if automatic
+            else self._possible(study.dof, study.Z.shape[1])
+        )
+        study, self.sample_weights_note_ = sample_noise.refine(study, q, self._seed) if weighted else (study, None)
+        data.warn_of_constants(study.scaling.deviations)
+        self._unobserved = np.flatnonzero(study.observed == 0)
         self.sample_weights_ = np.ones(data.raw.shape[0]) if study.weights is None else study.weights
         return study, q, data, coding
 
@@ -132,14 +150,19 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         return float(self.score_samples(X, covariates).mean())
 
     def impute(self, X: Any, covariates: Any = None) -> Any:
-        """Return a copy of `X` with each NaN replaced by its conditional mean. A DataFrame stays one."""
+        """Return a copy of `X` with each NaN replaced by its conditional mean. A DataFrame stays one.
+
+        A feature that the fit never observed has no such mean, and keeps its gaps.
+        """
         check_is_fitted(self, "scorer_")
         data, scorer = accept(X, self), self.scorer_
         factors = scorer.assess(scorer.view(data, covariates)).factors
         scaling = scorer.scaling
         right = np.hstack([scaling.spread(scorer.loadings) * scaling.deviations[:, None], scaling.coefficients])
-        left = np.hstack([factors, scorer.design(data, covariates)])
-        values = data.raw.dense().adjusted(dtype="float64").filled(left, right).to_numpy()
+        left, raw = np.hstack([factors, scorer.design(data, covariates)]), data.raw.dense().adjusted(dtype="float64")
+        values = raw.filled(left, right).to_numpy()
+        if self._unobserved.size:
+            values[:, self._unobserved] = raw.take(self._unobserved, COLUMNS).to_numpy()
         if hasattr(X, "columns") and hasattr(X, "index"):
             return type(X)(values, index=X.index, columns=X.columns)
         return values
@@ -147,6 +170,7 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
     @property
     def model_(self) -> FactorModel:
         """The fitted model, on the input scale."""
+        check_is_fitted(self, "scorer_")
         return self._on_input_scale(self.loadings_, self.unique_variances_)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -165,8 +189,7 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
             require_count("n_factors", self.n_factors, 0, '"auto" or ')
         require_choice("sample_noise", self.sample_noise, ("equal", "estimate"))
         require_count("max_iter", self.max_iter, 1)
-        if not isinstance(self.standardize, bool | np.bool_):
-            raise InputError(f"standardize must be True or False, not {self.standardize!r}.")
+        require_flag("standardize", self.standardize)
         if self.tol is not None and not (isinstance(self.tol, Real) and 0 < float(self.tol) < np.inf):
             raise InputError(f"tol must be a positive number or None, not {self.tol!r}.")
 
@@ -190,10 +213,10 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         orientation = orient(solution.loadings, solution.factor_covariance)
         scaling, units = scaling.shifted(solution.shift), self._units(scaling)
         self._standardized = bool(self.standardize)
-        loadings = orientation.columns(solution.loadings)
-        unshrunk = loadings if solution.unshrunk is solution.loadings else orientation.columns(solution.unshrunk)
-        self.loadings_ = scaling.spread(loadings)
-        self.unshrunk_loadings_ = self.loadings_ if unshrunk is loadings else scaling.spread(unshrunk)
+        unshrunk = orientation.columns(solution.unshrunk)
+        self.loadings_ = scaling.spread(orientation.columns(solution.loadings))
+        self.unshrunk_loadings_ = scaling.spread(unshrunk)
+        self.unshrunk_loadings_.flags.writeable = False  # the scorer may share it
         self.unique_variances_ = scaling.spread(solution.unique_variances)
         self.factor_covariance_ = phi = orientation.covariance(solution.factor_covariance)
         self.mean_ = scaling.coefficients[:, 0].copy()
@@ -201,7 +224,7 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         self.n_factors_, self.n_iter_, self.converged_ = len(phi), solution.n_iter, solution.converged
 
         score_map = solution.score_map @ orientation.matrix
-        if not np.array_equal(phi, np.eye(len(phi))):  # else the scorer shares the array, which may be large
+        if not np.array_equal(phi, np.eye(len(phi))):
             unshrunk = unshrunk @ _root(phi)
         if not self.standardize:
             score_map, unshrunk = score_map * units[:, None], unshrunk / units[:, None]

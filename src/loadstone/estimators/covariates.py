@@ -127,9 +127,7 @@ def _as_frame(table: Any, n: int, sample_ids: Any) -> Any:
     frame = pd.DataFrame(table).infer_objects().rename(columns=str)
     if frame.columns.has_duplicates:
         raise InputError(f"A covariate is given twice: {examples(frame.columns[frame.columns.duplicated()])}.")
-    labelled = sample_ids is not None and not isinstance(frame.index, pd.RangeIndex)
-    if labelled and not isinstance(sample_ids, pd.RangeIndex) and not frame.index.equals(sample_ids):
-        # Both sides name their samples, so position must not decide.
+    if sample_ids is not None and hasattr(table, "loc") and _names_samples(frame.index, sample_ids):
         if frame.index.has_duplicates or not sample_ids.isin(frame.index).all():
             raise InputError(
                 f"The covariates' index ({examples(frame.index, 3)}) does not name each sample of the data "
@@ -139,3 +137,12 @@ def _as_frame(table: Any, n: int, sample_ids: Any) -> Any:
     if len(frame) != n:
         raise InputError(f"The covariates have {counted(len(frame), 'row')}, but the data have {counted(n, 'sample')}.")
     return frame
+
+
+def _names_samples(index: Any, sample_ids: Any) -> bool:
+    """Tell whether a table's index, and not its order, says which sample each row is about."""
+    if index.equals(sample_ids):
+        return False
+    # An index of 0, 1, 2 … may be no more than a default, unless the other side holds the very same labels.
+    is_default = any(np.array_equal(each, np.arange(len(each))) for each in (index, sample_ids))
+    return not is_default or (len(index) == len(sample_ids) and sample_ids.is_unique and sample_ids.isin(index).all())

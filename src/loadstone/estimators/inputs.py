@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from loadstone.errors import InputError, LoadstoneWarning, counted, examples
 from loadstone.estimators.covariates import Coding
-from loadstone.matrix import Matrix, as_matrix, products
+from loadstone.matrix import Matrix, as_matrix
 from loadstone.matrix.sources import is_array_like
 from loadstone.matrix.standardization import Standardized, standardize
 
@@ -32,25 +32,22 @@ class Data:
         return [f"column {j}" if self.feature_ids is None else str(self.feature_ids[j]) for j in index]
 
     def standardized(self, covariates: Any, dtype: str = "float32") -> tuple[Standardized, Coding]:
-        """Learn the covariates' coding and the features' scales. Warn of what takes no part in a fit."""
+        """Learn the covariates' coding and the features' scales. Warn of samples that are all gaps."""
         n = self.raw.shape[0]
         if n < 2:
             raise InputError("The data hold 1 sample, which has no covariance. Samples must be the rows.")
         coding = Coding.learn(covariates, n, self.sample_ids)
         study = standardize(self.raw, coding.design(covariates, n, self.sample_ids), None, dtype, self.feature_ids)
-        self.warn_of_constants(study.scaling.deviations)
-        if study.Z.has_gaps:
-            (counts,) = study.Z.compute(products.mask_times(np.ones((study.Z.shape[1], 1))))
-            if (empty := np.flatnonzero(counts == 0)).size:
-                names = examples(self.samples(empty))
-                warn(f"No value is observed in {counted(empty.size, 'sample')} ({names}), so the scores there are 0.")
+        if (empty := np.flatnonzero(study.Z.row_counts() == 0)).size:
+            names = examples(self.samples(empty))
+            warn(f"No value is observed in {counted(empty.size, 'sample')} ({names}), so the scores there are 0.")
         return study, coding
 
     def warn_of_constants(self, deviations: np.ndarray) -> None:
         """Name the features that do not vary."""
         if (constant := np.flatnonzero(deviations == 0)).size:
             warn(
-                f"Left out of the fit as constant or never observed: {counted(constant.size, 'feature')} "
+                f"Left out of the fit as constant or too rarely observed: {counted(constant.size, 'feature')} "
                 f"({examples(self.features(constant))}). Each keeps its row, with zero loadings."
             )
 
@@ -93,6 +90,12 @@ def require_count(name: str, value: Any, least: int, alternative: str = "") -> i
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise InputError(f"{name} must be {alternative}a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def require_flag(name: str, value: Any) -> None:
+    """Refuse an option unless it is True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
 
 
 def seed_of(random_state: Any) -> int:

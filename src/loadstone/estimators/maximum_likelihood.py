@@ -7,7 +7,7 @@ import numpy as np
 from loadstone.errors import ConvergenceWarning, InputError, counted, require_choice
 from loadstone.estimators.base import FactorEstimator, Solution
 from loadstone.estimators.covariates import Coding
-from loadstone.estimators.inputs import Data, accept, require_count, seed_of, warn
+from loadstone.estimators.inputs import Data, require_count, require_flag, seed_of, warn
 from loadstone.estimators.n_factors import report_limit
 from loadstone.fitting import n_factors as rules
 from loadstone.fitting.common_factors import fit_common_factors, fit_root, precision_for, rough_tol
@@ -78,7 +78,7 @@ class FactorAnalysis(FactorEstimator):
         self._check_options()
         if self.sample_noise != "equal":
             raise InputError('A covariance matrix does not show each sample\'s noise. Use sample_noise="equal".')
-        n, data = require_count("n_samples", n_samples, 2), accept(S, self, reset=True)
+        n, data = require_count("n_samples", n_samples, 2), self._start(S)
         root, deviations = root_of_covariance(data.raw.to_numpy(), n)
         data.warn_of_constants(deviations)
         self._seed = seed_of(self.random_state)
@@ -89,6 +89,7 @@ class FactorAnalysis(FactorEstimator):
         tol, _ = precision_for((n, p), self.tol)
         fit = fit_root(root, n, q, tol=tol, max_iter=self.max_iter, seed=self._seed)
         self.sample_weights_, self.sample_weights_note_ = np.ones(n), None
+        self._sample_ids, self._unobserved, self.is_from_covariance_ = None, np.empty(0, dtype=np.intp), True
         self._finish(fit, Scaling(coefficients=np.zeros((len(deviations), 1)), deviations=deviations), data, Coding())
         self.log_likelihood_ = fit.log_likelihood - n * float(np.log(deviations[deviations > 0]).sum())
         self.fit_test_ = fit_test(fit, n, n - 1)
@@ -101,6 +102,7 @@ class FactorAnalysis(FactorEstimator):
     def _check_options(self) -> None:
         super()._check_options()
         require_choice("rotation", self.rotation, (*ROTATIONS, "none", None))
+        require_flag("kaiser", self.kaiser)
 
     def _dtype(self, shape: tuple[int, int]) -> str:
         return precision_for(shape, self.tol)[1]

@@ -39,7 +39,9 @@ def choose_n_factors(
     """
     require_choice("method", method, METHODS)
     most, seed = require_count("max_factors", max_factors, 1), seed_of(random_state)
-    study, _ = accept(X).standardized(covariates)
+    data = accept(X)
+    study = data.standardized(covariates)[0].supporting(0)
+    data.warn_of_constants(study.scaling.deviations)
     if method == "balanced":
         with study.Z.threading():
             return report_limit(balanced(balance(study), most, seed))

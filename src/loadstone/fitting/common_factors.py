@@ -35,8 +35,10 @@ def fit_common_factors(
     """Fit `q` factors to within `tol` nats. The result is on the standardised scale, for the active features."""
     Z, n = study.Z, study.Z.shape[0]
     if Z.has_gaps:
-        return fit_with_gaps(Z.kept(), study.weighted_design, q, tol=tol, max_iter=max_iter, seed=seed)
+        return fit_with_gaps(study, q, tol=tol, max_iter=max_iter, seed=seed)
     if (root := compress(Z)) is not None:
+        # In float64 on a small root, further steps cost next to nothing, and see through flat stretches.
+        tol = min(tol, _SINGLE_TOL) if root.R.dtype == "float64" and tol <= DEFAULT_TOL else tol
         return fit_root(root, n, q, tol=tol, max_iter=max_iter, seed=seed)
     return _with_true_likelihood(fit_likelihood(Z.kept(), n, q, tol=tol, max_iter=max_iter, seed=seed), Z, n)
 

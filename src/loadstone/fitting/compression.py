@@ -14,6 +14,9 @@ from loadstone.matrix.threads import one_blas_thread
 from loadstone.matrix.view import of_block
 
 _ROUNDED = 1e-4  # the error in a correlation that rounding for print can explain
+# A column with less than this share of its sum of squares outside the others is a combination of them. The
+# float64 value allows for data that were stored in float32.
+_RANK = {"float32": 1e-5, "float64": 1e-12}
 _SMALL_GRAM = 2**18  # cells of a p × p matrix that cost nothing to hold, however sparse the data are
 
 
@@ -32,13 +35,18 @@ def compress(Z: Matrix) -> Root | None:
     if n <= p or p > GRAM_LIMIT or p * p > max(stored, _SMALL_GRAM):
         return None
     Z = Z.for_one_product()
-    return root_of(Z.compute(products.gram(COLUMNS))[0]) if Z.spans(COLUMNS) else None
+    if not Z.spans(COLUMNS):
+        return None
+    # A small matrix can afford to be added up and factored in float64, whatever the type of the products.
+    request = products.gram(COLUMNS, in_float64=p * p <= _SMALL_GRAM)
+    return root_of(Z.compute(request)[0], Z.dtype)
 
 
-def root_of(gram: np.ndarray) -> Root:
+def root_of(gram: np.ndarray, products_dtype: str = "float64") -> Root:
     """Factor a positive semi-definite (p, p) matrix, which is overwritten, by Cholesky with pivoting."""
+    negligible = _RANK[products_dtype] * gram.diagonal().min()
     with one_blas_thread():  # SciPy's BLAS has threads of its own, which would fight NumPy's for a while after
-        factor, pivots, rank, _ = get_lapack_funcs("pstrf", (gram,))(gram.T, overwrite_a=True)
+        factor, pivots, rank, _ = get_lapack_funcs("pstrf", (gram,))(gram.T, tol=negligible, overwrite_a=True)
     log_det = 2 * float(np.log(factor.diagonal(), dtype=np.float64).sum()) if rank == len(gram) else None
     # LAPACK leaves the lower triangle as it was, and the columns in pivot order.
     R = np.tril(factor.T)[np.argsort(pivots), :rank].T

@@ -13,33 +13,41 @@ from loadstone import progress
 from loadstone.fitting.anderson import Anderson
 from loadstone.fitting.likelihood import FLOOR, LikelihoodFit, fit_likelihood
 from loadstone.matrix import Matrix, products
+from loadstone.matrix.standardization import Standardized
 from loadstone.memory import require_memory
 from loadstone.model.posterior import Posterior, factor_posterior, pair_index, pair_products
 
+_FURTHER = 5  # a margin on the gain that the steps promise
 _START_STEPS = 3  # of the complete-data solver, on data with zeros in the gaps
 
 
-def fit_with_gaps(Z: Matrix, design: np.ndarray, q: int, *, tol: float, max_iter: int, seed: int = 0) -> LikelihoodFit:
-    """Fit `q` factors and the (n, k) `design` to the observed cells of Z, whose columns have mean square 1.
+def fit_with_gaps(study: Standardized, q: int, *, tol: float, max_iter: int, seed: int = 0) -> LikelihoodFit:
+    """Fit `q` factors and the design to the observed cells.
 
-    No step lowers the likelihood. It stops when a step would gain less than `tol` nats.
+    No step lowers the likelihood. It stops when less than `tol` nats seem left to gain.
     """
+    Z, design = study.Z.kept(), study.weighted_design
     (n, p), r = Z.shape, q + design.shape[1]
     require_memory(
         (32 * n + 8 * p) * r * r,
         f"Fitting {q} factors to {n:,} × {p:,} values with gaps",
         "Use fewer factors or covariates, or a subset of the samples.",
     )
-    em = _EM(Z, design, q, Z.compute(products.mask_t_times(np.ones((n, 1))))[0][:, 0].astype(np.float64))
+    em = _EM(Z, design, q, study.counts)
     parameters = em.start(seed)
     value, posterior = em.expect(parameters)
-    mixing, history, converged = Anderson(), [value], False
+    mixing, history, converged, left = Anderson(), [value], False, np.inf
+    tol = max(tol, n * p * q * float(np.finfo(Z.dtype).eps * 20) ** 2)  # the steps that rounding alone makes
     with progress.task("Fitting with gaps") as advance:
         while not converged and len(history) <= max_iter:
             advance()
             plain = em.maximize(posterior)
-            converged = em.step_gain(parameters, plain) <= tol
-            parameters = plain if converged else mixing.propose(parameters, plain)
+            mixed = mixing.propose(parameters, plain)
+            # A slow iteration has much further to go than its next step, and the mixed step reaches for all of it.
+            before, left = left, _FURTHER * np.sqrt(em.step_gain(parameters, plain) * em.step_gain(parameters, mixed))
+            # The longer it has taken, the likelier that a small step is only a plateau.
+            converged = bool(max(left, before / 20) * max(len(history) / 10, 1) ** 2 <= tol)
+            parameters = plain if converged else mixed
             np.clip(parameters[-1], np.log(FLOOR), 5.0, out=parameters[-1])
             value, posterior = em.expect(parameters)
             if parameters is not plain and not value >= history[-1]:
@@ -113,8 +121,10 @@ class _EM:
         moments[:, pair_index(regressors.shape[1])[upper]] += (whitening @ posterior.covariances @ whitening)[:, *upper]
         cross, normal = self.Z.compute(products.t_times(regressors), products.mask_t_times(moments))
         cross = np.ascontiguousarray(cross.T)
-        # The ridge, at rounding level, is for a level of the design in which a feature was never observed.
-        solution = _solve_packed(np.ascontiguousarray(normal.T), cross, 100 * n * float(np.finfo(cross.dtype).eps))
+        # A slight ridge on the covariates is for a level in which a feature was never observed.
+        eps = float(np.finfo(cross.dtype).eps)
+        ridges = n * np.where(np.arange(len(cross)) > q, 10 * np.sqrt(eps), eps)
+        solution = _solve_packed(np.ascontiguousarray(normal.T), cross, ridges.tolist())
         unique = np.maximum(1 - np.einsum("rj,rj->j", solution, cross) / self.counts, FLOOR)
         return np.vstack([solution, np.log(unique).astype(solution.dtype)])
 
@@ -125,7 +135,7 @@ class _EM:
         return float(self.counts @ per_cell)
 
 
-def _solve_packed(upper: np.ndarray, right: np.ndarray, ridge: float) -> np.ndarray:
+def _solve_packed(upper: np.ndarray, right: np.ndarray, ridges: list[float]) -> np.ndarray:
     """Solve p symmetric positive systems at once: (r(r + 1)/2, p) upper triangles, overwritten, and (r, p) sides.
 
     Elimination along the long axis is several times as fast as a LAPACK call for each small system.
@@ -134,7 +144,7 @@ def _solve_packed(upper: np.ndarray, right: np.ndarray, ridge: float) -> np.ndar
     rows = np.split(upper, np.cumsum(np.arange(r, 1, -1)))  # rows[k] runs from the diagonal rightwards
     solution = right.copy()
     for k, row in enumerate(rows):
-        row[0] += ridge
+        row[0] += ridges[k]
         factors = row[1:] / row[0]
         for i in range(1, r - k):
             rows[k + i] -= factors[i - 1] * row[i:]

@@ -1,10 +1,13 @@
 """Rules for the number of factors, from the eigenvalues of the correlation matrix."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from loadstone.fitting.common_factors import fit_common_factors, rough_tol
 from loadstone.fitting.fit_test import model_dof
+from loadstone.fitting.scoring import sample_fit
 from loadstone.fitting.spectrum import principal_axes
 from loadstone.matrix import Matrix, products
 from loadstone.matrix.products import COLUMNS, ROWS
@@ -14,6 +17,7 @@ from loadstone.matrix.standardization import Standardized
 MOST_FACTORS = 100  # no rule counts further unless asked to
 
 _TRACY_WIDOM_95 = 0.9793  # the 95% point of the largest noise eigenvalue, in its own units
+_MASK_ROUNDS = 60  # blocks of gaps converge slowly
 _SHOWN = 30  # eigenvalues kept as evidence, at the least
 _STANDS_CLEAR = 1.02  # over the noise edge, whose level is itself an estimate
 _CLEAR_STEP = 1.04  # between neighbours; rare at the top of a noise spectrum, or in a real study's tail
@@ -31,7 +35,7 @@ class FactorCount:
     noise_line: np.ndarray | None = None  # what each had to exceed, for the two parallel analyses
     criterion: dict[int, float] | None = None  # at each number tried, for the rules that optimise one
     at_limit: bool = False  # whether the rule stopped only because it may count no further
-    note: str | None = None  # says so if the rule used a subsample
+    note: str | None = None  # says so if the rule used a subsample, or discounted an effect of gaps
 
 
 def largest_possible(dof: int, p: int) -> int:
@@ -46,30 +50,41 @@ def largest_counted(dof: int, p: int, most: int) -> int:
 
 def balanced(study: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
     """Parallel analysis of a study whose samples have been scaled to equal variance, as its features are."""
-    Z, (n, p) = without_gaps(study.Z).for_one_product(), study.Z.shape
-    if n > min(p, _REBALANCED_SAMPLES) or not Z.spans(ROWS):
-        return above_noise(Z, n, study.dof, most, seed)
+    if not study.Z.has_gaps:
+        return _balanced(study.Z, study.dof, most, seed)
+    study = study.kept()
+    # Zeros leave a tail of their own below the noise edge, so the edge is not lowered.
+    count = above_noise(without_gaps(study.Z), study.Z.shape[0], study.dof, most, seed, lowering=False)
+    return _confirmed(count, study, seed)
+
+
+def _balanced(Z: Matrix, dof: int, most: int, seed: int) -> FactorCount:
+    Z, (n, p) = Z.for_one_product(), Z.shape
+    if n > min(p, _REBALANCED_SAMPLES) or not _all_eigenvalues_are_cheap(Z, ROWS):
+        return above_noise(Z, n, dof, most, seed)
     gram = Z.row_gram() / n
     values, vectors = np.linalg.eigh(gram)
     # Equal variances leave less noise in the samples that score high on a strong factor. To see what such
     # factors hide, make the noise itself equal.
-    strong = values > noise_edge(study.dof, p)
+    strong = values > noise_edge(dof, p)
     squares = np.square(vectors[:, strong])
     noise = (gram.diagonal() - squares @ values[strong]) / np.maximum(1 - squares.sum(axis=1), 0.1)
     scales = 1 / np.sqrt(np.maximum(noise, max(0.1 * np.median(noise), 1e-12)))
     gram *= np.outer(scales, scales)
     evened = np.linalg.eigvalsh(gram) * (p / gram.trace())
-    return _count(np.maximum(values[::-1], 0.0), np.maximum(evened[::-1], 0.0), study.dof, p, most)
+    return _count(np.maximum(values[::-1], 0.0), np.maximum(evened[::-1], 0.0), dof, p, most)
 
 
-def above_noise(Z: Matrix, n: int, dof: int, most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
+def above_noise(
+    Z: Matrix, n: int, dof: int, most: int = MOST_FACTORS, seed: int = 0, lowering: bool = True
+) -> FactorCount:
     """Count the eigenvalues of ZᵀZ / n above the largest that independent features would give."""
     p = Z.shape[1]
     limit = largest_counted(dof, p, most)
     values = eigenvalues(Z, n, min(limit + 1, 13), seed)
     while len(values) <= limit and values[-1] > noise_edge(dof, p):
         values = eigenvalues(Z, n, min(limit + 1, 2 * len(values) + 3), seed)
-    return _count(values, values, dof, p, most)
+    return _count(values, values if lowering else values[:0], dof, p, most)
 
 
 def _count(values: np.ndarray, evened: np.ndarray, dof: int, p: int, most: int) -> FactorCount:
@@ -126,17 +141,50 @@ def leading_run(passed: np.ndarray) -> int:
 def eigenvalues(Z: Matrix, n: int, count: int, seed: int = 0) -> np.ndarray:
     """Return at least the `count` largest eigenvalues of ZᵀZ / n: all of them, if a side of Z is short."""
     Z, axis = Z.for_one_product(), ROWS if Z.shape[0] <= Z.shape[1] else COLUMNS
-    if Z.shape[axis] > GRAM_LIMIT or not (Z.spans(axis) or Z.shape[axis] <= count):
-        return principal_axes(Z.kept(), n, count, tol=1e-3, seed=seed)[0]
+    side, p = Z.shape[axis], Z.shape[1]
+    if side > count and not _all_eigenvalues_are_cheap(Z, axis, count):
+        # Together they may lack a thirtieth of the noise edge, since they sum to at most p.
+        return principal_axes(Z.kept(), n, count, tol=float(noise_edge(n, p)) / (30 * p), seed=seed)[0]
     gram = Z.compute(products.gram(axis))[0] if Z.spans(axis) else Z.row_gram()
     return np.maximum(np.linalg.eigvalsh(gram.astype(np.float64))[::-1] / n, 0.0)
 
 
+def _all_eigenvalues_are_cheap(Z: Matrix, axis: int, wanted: int = 0) -> bool:
+    """Tell whether decomposing the Gram matrix along `axis` costs no more than iterating for `wanted` values."""
+    side, work = Z.shape[axis], Z.shape[0] * Z.shape[1] * min(20 * (Z.density or 1.0), 1.0)
+    in_proportion = side <= 300 or side**3 <= 60 * work or wanted > 30 or Z.place != "memory"
+    return side <= GRAM_LIMIT and Z.spans(axis) and in_proportion
+
+
 def without_gaps(Z: Matrix) -> Matrix:
     """Return Z with zeros for gaps, scaled so that the zeros make no sample or feature quieter than the rest."""
-    if not Z.has_gaps:
-        return Z
-    n, p = Z.shape
-    (counts,) = Z.compute(products.mask_times(np.ones((p, 1))))
-    Z = Z.unmasked().adjusted(rows=1 / np.sqrt(np.maximum(counts[:, 0], 1.0, dtype=np.float64) / p))
-    return Z.adjusted(columns=np.sqrt(n / Z.compute(products.column_squares())[0].astype(np.float64)))
+    return _gap_scaling(Z)(Z) if Z.has_gaps else Z
+
+
+def _gap_scaling(Z: Matrix) -> Callable[[Matrix], Matrix]:
+    """Sinkhorn's scaling of the mask. Noise whose variances have equal row and column sums has the usual edge."""
+    Z, (n, p) = Z.kept(), Z.shape
+    columns = np.ones((p, 1))
+    for _ in range(_MASK_ROUNDS if Z.place == "memory" else 3):
+        rows = p / np.maximum(Z.compute(products.mask_times(columns))[0], 1.0, dtype=np.float64)
+        before, columns = columns, n / Z.compute(products.mask_t_times(rows))[0].astype(np.float64)
+        if np.abs(columns / before - 1).max() < 0.003:
+            break
+    return lambda masked: masked.unmasked().adjusted(rows=np.sqrt(rows[:, 0]), columns=np.sqrt(columns[:, 0]))
+
+
+def _confirmed(count: FactorCount, study: Standardized, seed: int) -> FactorCount:
+    """Lower a count from zero-filled data while a fit to the observed cells leaves only noise with fewer factors.
+
+    Where gaps come in blocks, zeros split one factor into a part for each block.
+    """
+    q, n, evened = count.n_factors, study.Z.shape[0], _gap_scaling(study.Z)
+    while q > 1 and count.noise_line is not None:
+        fit = fit_common_factors(study, q - 1, tol=rough_tol(study), seed=seed)
+        Z = study.shifted(fit.shift).Z
+        residuals = Z.adjusted(left=sample_fit(Z, fit.loadings, fit.unique_variances).factors, right=fit.loadings)
+        if eigenvalues(evened(residuals), n, 1, seed)[0] > count.noise_line[q - 1]:
+            break
+        q -= 1
+    note = f"The pattern of gaps accounts for {count.n_factors - q} of the eigenvalues above the noise line."
+    return count if q == count.n_factors else replace(count, n_factors=q, at_limit=False, note=note)

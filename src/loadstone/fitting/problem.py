@@ -105,8 +105,7 @@ def prepare(study: Standardized, q: int, scales: np.ndarray | None, *, tol: floa
     )
     if not has_gaps:
         return problem
-    (counts,) = study.Z.compute(products.mask_t_times(np.ones((n, 1))))
-    counts = counts[:, 0].astype(np.float64)
+    counts = study.counts
     # A feature with more gaps than the others has noisier coefficients. Its loss counts for less, in such a way
     # that one threshold suits all features.
     left = study.dof - q

@@ -12,7 +12,7 @@ from loadstone.model.arrays import blocks, row_squares
 _BALANCING_ROUNDS = 12  # two or three are usual; a gross outlier needs more, as it dominates the first scales
 _BALANCED = 0.05  # the largest change of a log weight that is not worth another round
 _REFINEMENTS = 2
-_TIGHTER = 0.01  # than a resampled fit: these weights move the final loadings, by under 1e-4 at this accuracy
+_TIGHTER = 0.001  # than a resampled fit, since these weights move the final loadings
 _MOST_WEIGHT = 4.0  # times the median: a sample that a factor fits exactly must not take over the fit
 _LOG_RANGE = 70.0  # of a weight: beyond this, a sample's noise would swamp the others' in float64
 MOST_LEVERAGE = 0.9  # beyond this a sample's residuals say nothing about its noise
@@ -21,12 +21,8 @@ MOST_LEVERAGE = 0.9  # beyond this a sample's residuals say nothing about its no
 def balance(study: Standardized) -> Standardized:
     """Reweight the samples until they, like the features, have equal variance."""
     for _ in range(_BALANCING_ROUNDS):
-        Z = study.Z
-        if Z.has_gaps:
-            squares, counts = Z.compute(products.row_squares(), products.mask_times(np.ones((Z.shape[1], 1))))
-        else:
-            squares, counts = Z.compute(products.row_squares())[0], np.full((Z.shape[0], 1), Z.shape[1])
-        weights = _weights(study, squares / np.maximum(counts[:, 0], 1), counts[:, 0], study.weighted_design)
+        (squares,), counts = study.Z.compute(products.row_squares()), study.Z.row_counts()
+        weights = _weights(study, squares / np.maximum(counts, 1), counts, study.weighted_design)
         if np.abs(np.log(weights / (1.0 if study.weights is None else study.weights))).max() < _BALANCED:
             break
         study = study.reweighted(weights)

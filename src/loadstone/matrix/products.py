@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from loadstone.matrix.arrays import Array, cuts, is_single, like, namespace, zeros
+from loadstone.matrix.arrays import Array, cast, cuts, is_single, like, namespace, zeros
 from loadstone.matrix.blocks import Block, DenseBlock
 from loadstone.model.posterior import pair_products
 
@@ -60,12 +60,12 @@ def column_squares(weights: Array | None = None) -> Request:
     return Request(lambda block, w: (block.squares(0, w),), ((weights, ROWS),), (COLUMNS,))
 
 
-def gram(axis: int, scales: Array | None = None) -> Request:
+def gram(axis: int, scales: Array | None = None, *, in_float64: bool = False) -> Request:
     """The inner products of the rows, (n, n), or of the columns, (p, p), once the other axis is scaled.
 
-    Every strip must span `axis`: see `Matrix.spans`.
+    Every strip must span `axis`: see `Matrix.spans`. With `in_float64`, partial products are added up in that type.
     """
-    return Request(_gram, ((axis, None), (scales, 1 - axis)), (None,))
+    return Request(_gram, ((axis, None), (scales, 1 - axis), (in_float64, None)), (None,))
 
 
 def round_trip(V: Array, offset: Array | None) -> Request:
@@ -82,9 +82,9 @@ def moments(design: np.ndarray, weights: np.ndarray | None) -> Request:
     return Request(_moments, ((design, ROWS), (weights, ROWS)), (COLUMNS, COLUMNS, COLUMNS))
 
 
-def _gram(block: Block, axis: int, scales: Array | None) -> tuple[Array]:
+def _gram(block: Block, axis: int, scales: Array | None, in_float64: bool) -> tuple[Array]:
     n, p = block.shape
-    whole = scales is None and isinstance(block, DenseBlock)
+    whole = scales is None and isinstance(block, DenseBlock) and not in_float64
     total = None
     for span in cuts(block.shape[1 - axis], 1 if whole else max(n * p // _GRAM_CELLS, 3 if n * p > 2**15 else 1)):
         vectors = block.take(span, 1 - axis).dense().values
@@ -92,9 +92,9 @@ def _gram(block: Block, axis: int, scales: Array | None) -> tuple[Array]:
         if scales is not None:
             vectors = vectors * like(scales[span], vectors)
         if total is None:
-            total = vectors @ vectors.T
+            total = cast(vectors @ vectors.T, "float64") if in_float64 else vectors @ vectors.T
         else:
-            total += vectors @ vectors.T
+            total += like(vectors @ vectors.T, total)
     return (total,)
 
 

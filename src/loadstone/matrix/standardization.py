@@ -71,11 +71,18 @@ class Standardized:
     scaling: Scaling
     design: np.ndarray  # (n, k); column 0 is all ones
     weights: np.ndarray | None  # (n,), with mean 1
+    observed: np.ndarray  # (p,) cells that are not gaps
+    least_observed: int  # a feature with fewer takes no part
 
     @property
     def dof(self) -> int:
         """The number of independent samples that are left once the design is removed."""
         return self.design.shape[0] - self.design.shape[1]
+
+    @property
+    def counts(self) -> np.ndarray:
+        """(active,) observed cells, which is also each column's sum of squares."""
+        return self.observed[self.scaling.active]
 
     @property
     def weighted_design(self) -> np.ndarray:
@@ -95,7 +102,14 @@ class Standardized:
 
     def reweighted(self, weights: np.ndarray | None) -> "Standardized":
         """The same data, centred and scaled afresh under other sample weights."""
-        return standardize(self.raw, self.design, weights, self.Z.dtype)
+        return standardize(self.raw, self.design, weights, self.Z.dtype, least_observed=self.least_observed)
+
+    def supporting(self, q: int) -> "Standardized":
+        """The same without features so rarely observed that `q` factors would fit them exactly, and rule the rest."""
+        least = min(2 * (q + self.design.shape[1]), int(np.median(self.counts) / 2)) if self.Z.has_gaps else 0
+        if self.counts.min() >= least:
+            return self
+        return replace(self, least_observed=least).reweighted(self.weights)
 
 
 def standardize(
@@ -104,6 +118,7 @@ def standardize(
     weights: np.ndarray | None = None,
     dtype: str = "float32",
     feature_names: Sequence[object] | np.ndarray | None = None,
+    least_observed: int = 0,
 ) -> Standardized:
     """Regress each feature on `design` (an intercept by default) and scale what is left to unit variance.
 
@@ -118,7 +133,7 @@ def standardize(
         rest = rest.adjusted(left=design, right=coefficients[doubtful], dtype="float64")
         correction, left_over[doubtful], *_ = _regress(rest, design, weights)
         coefficients[doubtful] += correction
-    varies = left_over > _ROUNDING[raw.dtype] ** 2 * size
+    varies = (left_over > _ROUNDING[raw.dtype] ** 2 * size) & (observed >= max(least_observed, 2))
     if design.shape[1] > 1:  # the regression itself rounds, the more so where gaps leave a level unobserved
         varies &= left_over > 1e-24 * size
     if not varies.any():
@@ -128,7 +143,9 @@ def standardize(
     scaling = Scaling(coefficients=coefficients, deviations=deviations)
     Z = scaling.apply(raw, design, weights, dtype)
     Z = Z.masked() if has_gaps and not Z.has_gaps else Z
-    return Standardized(Z=Z, raw=raw, scaling=scaling, design=design, weights=weights)
+    return Standardized(
+        Z=Z, raw=raw, scaling=scaling, design=design, weights=weights, observed=observed, least_observed=least_observed
+    )
 
 
 def standardize_part(part: Matrix, design: np.ndarray, weights: np.ndarray | None = None) -> Standardized:
@@ -163,10 +180,20 @@ def _regress(
     observed = np.full(len(size), float(n))
     coefficients = cross @ np.linalg.pinv(normal, hermitian=True)
     if (gapped := np.flatnonzero(lost[:, 0])).size:
-        normals = normal - lost[gapped][:, pair_index(k)]
-        # A level that a feature was never observed in has no coefficient: the small ridge leaves it at zero.
-        solved = np.linalg.solve(normals + 1e-11 * n * np.eye(k), cross[gapped][:, :, None])
-        coefficients[gapped] = solved[:, :, 0]
         counts = lost if weights is None else raw.compute(products.moments(design[:, :1], None))[2]
-        observed -= counts[:, 0]
+        observed -= np.rint(counts[:, 0])
+        coefficients[gapped] = _own_regressions(normal - lost[gapped][:, pair_index(k)], cross[gapped])
     return coefficients, size - (coefficients * cross).sum(axis=1), size, observed, bool(gapped.size)
+
+
+def _own_regressions(normals: np.ndarray, cross: np.ndarray) -> np.ndarray:
+    """Solve (m, k, k) normal equations about each feature's own mean, so that a level it lacks comes out near that."""
+    totals = np.where(normals[:, :1, 0] > 0, normals[:, :1, 0], np.inf)
+    means, centres = cross[:, :1] / totals, normals[:, 0, 1:] / totals
+    spreads = normals[:, 1:, 1:] - normals[:, 1:, :1] * centres[:, None, :]
+    values, vectors = np.linalg.eigh(spreads)
+    values[values < 1e-9 * max(normals[:, 0, 0].max(), 1.0)] = np.inf  # effects that the observed cells do not show
+    slopes = np.einsum(
+        "mab,mb->ma", vectors, np.einsum("mab,ma->mb", vectors, cross[:, 1:] - cross[:, :1] * centres) / values
+    )
+    return np.hstack([means - (centres * slopes).sum(axis=1, keepdims=True), slopes])

@@ -69,6 +69,12 @@ class Matrix:
         R = self.times(V) if offset is None else self.times(V) - offset
         return [R, self.t_times(R)]
 
+    def row_counts(self) -> np.ndarray:
+        """(n,) observed cells."""
+        if not self.has_gaps:
+            return np.full(self.shape[0], float(self.shape[1]))
+        return np.asarray(self.compute(products.mask_times(np.ones((self.shape[1], 1))))[0][:, 0], dtype=np.float64)
+
     def row_gram(self, scales: Array | None = None) -> np.ndarray:
         """(n, n) inner products of the rows, in float64, once each column is multiplied by its scale."""
         if self.spans(ROWS):
