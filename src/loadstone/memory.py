@@ -9,6 +9,7 @@ BUDGET_VARIABLE = "LOADSTONE_MEMORY_GB"
 _CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 # Measured peaks, in bytes for each sample and each feature: for its own statistics, and for each factor beside those.
 _PER_SAMPLE, _PER_FEATURE = (120, 18), (200, 44)
+_PENALISED_PER_FEATURE = (200, 100)
 
 
 def budget() -> int:
@@ -36,9 +37,10 @@ def budget() -> int:
     return max(min(room), 0)
 
 
-def require_room_for_results(n: int, p: int, q: int) -> None:
+def require_room_for_results(n: int, p: int, q: int, penalised: bool = False) -> None:
     """Refuse a fit of `q` factors whose scores and loadings cannot fit, wherever the (n, p) data are."""
-    needed = sum(count * (own + q * each) for count, (own, each) in ((n, _PER_SAMPLE), (p, _PER_FEATURE)))
+    sides = (n, _PER_SAMPLE), (p, _PENALISED_PER_FEATURE if penalised else _PER_FEATURE)
+    needed = sum(count * (own + q * each) for count, (own, each) in sides)
     require_memory(
         needed,
         f"Fitting {counted(q, 'factor')} to {counted(n, 'sample')} × {counted(p, 'feature')}",

@@ -81,7 +81,7 @@ def analyze(
             profiles = read_profiles(data, options)
         # The estimator checks again once it has chosen the number of factors.
         (n, p), q = profiles.values.shape, 1 if n_factors == "auto" else int(n_factors)
-        memory.require_room_for_results(n, min(p, top or p), min(q, n, p))
+        memory.require_room_for_results(n, min(p, top or p), min(q, n, p), options.is_penalized)
         with progress.task("Preprocessing"):
             study = prepare_study(place(profiles.values), move, profiles, sets, options)
         with progress.task("Fitting"):

@@ -19,6 +19,7 @@ from loadstone.fitting.penalties import PENALTIES, Family, Penalty, require_stre
 from loadstone.fitting.problem import Problem, prepare
 from loadstone.fitting.strength import ROUGH_TOL, RULES, Search, noise_threshold
 from loadstone.matrix.standardization import Standardized
+from loadstone.memory import require_room_for_results
 from loadstone.model.alignment import congruence, match_columns
 from loadstone.model.factor_model import FactorModel
 from loadstone.model.orientation import factor_variances
@@ -160,6 +161,7 @@ class PenalizedFactorAnalysis(FactorEstimator):
         return precision_for(shape, None)[1]
 
     def _fit(self, study: Standardized, q: int, data: Data, coding: Coding) -> None:
+        require_room_for_results(*study.Z.shape, q, penalised=True)
         search = self._search(study, q)
         tol = self.tol or (_ADAPTIVE_TOL if self.penalty == "adaptive" else _DEFAULT_TOL)
         problem = search.problem
@@ -175,16 +177,18 @@ class PenalizedFactorAnalysis(FactorEstimator):
         starts = from_starts(scheme, scores, count, tol=tol, max_iter=self.max_iter, seed=self._seed)
         descent = min(starts, key=lambda start: start.point.value)
         fit = finished(scheme, descent, exact=True)
-        solution = self._solution(fit, problem, descent, q)
+        solution, variances = self._solution(fit, problem, descent, q), fit.refit.variances
+        del fit  # with many features, each (p, q) array counts
         orientation = self._adopt(solution, study.scaling, data, coding)
 
         spread, units = study.scaling.spread, self._units(study.scaling)
         self._refit_variances = spread(solution.unshrunk_variances)
+        del solution
         self.inclusion_ = None
         if isinstance(scheme, Adaptive):
             self.inclusion_ = spread(orientation.columns(_padded(descent.point.memory.inclusion.T, q), signed=False))
         self.variance_shares_, self.refit_variance_shares_ = (
-            factor_variances(loadings, self.factor_covariance_) / (fit.refit.variances @ units**2)
+            factor_variances(loadings, self.factor_covariance_) / (variances @ units**2)
             for loadings in (self.loadings_, self.unshrunk_loadings_)
         )
         self.emptied_factors_ = np.flatnonzero(~self.loadings_.any(axis=0))
