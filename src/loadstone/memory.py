@@ -1,12 +1,15 @@
 """How much memory the work may use, and the refusal of work that needs more."""
 
 import os
+import platform
+import sys
 from pathlib import Path
 
 from loadstone.errors import InputError, counted
 
 BUDGET_VARIABLE = "LOADSTONE_MEMORY_GB"
 _CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+_M_ARENA_MAX = -8  # as in glibc's malloc.h
 # Measured peaks, in bytes for each sample and each feature: for its own statistics, and for each factor beside those.
 _PER_SAMPLE, _PER_FEATURE = (120, 18), (200, 44)
 _PENALISED_PER_FEATURE = (200, 100)
@@ -35,6 +38,22 @@ def budget() -> int:
             if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
                 room.append(limit - taken)
     return max(min(room), 0)
+
+
+def spare_address_space() -> None:
+    """Keep the allocators from reserving what would count against a cap. It holds for the whole process.
+
+    Arrow's own allocator reserves memory in large steps and keeps it. glibc does so for each thread, which
+    only matters under ``ulimit -v`` or ``-d``.
+    """
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
+        import ctypes
+        import resource
+
+        limits = {resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)}
+        if limits != {resource.RLIM_INFINITY}:
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def require_room_for_results(n: int, p: int, q: int, penalised: bool = False) -> None:

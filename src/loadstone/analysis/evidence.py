@@ -71,8 +71,6 @@ def examine(fit: FactorEstimator, study: Study, options: Options) -> Evidence:
         if spectrum is None and data.raw.place == "memory":
             spectrum = choose_n_factors(data, covariates=study.covariates, random_state=seed)
     halves = path = None
-    if options.n_splits:
-        halves = attempt("Resampling", stability, fit, data, options.n_splits, covariates=study.covariates)
 
     # The other rules and PCA are context, and decide nothing. So on large data they share one subsample.
     subset, shown = subset_for_rules(data.raw.shape, seed, _CONTEXT_SHARE), _shown_cells(fit, data.raw.shape, seed)
@@ -94,6 +92,9 @@ def examine(fit: FactorEstimator, study: Study, options: Options) -> Evidence:
             path = attempt("The path of strengths", penalty_path, part, fit.n_factors_, covariates=covariates, **alike)
     with progress.task("Comparing with PCA"):
         pca, pca_features = _contrast_with_pca(fit, study, subset, part)
+    del part, values
+    if options.n_splits:  # last, since its two (p, q) results leave less memory for other work
+        halves = attempt("Resampling", stability, fit, data, options.n_splits, covariates=study.covariates)
 
     steps = f"{rules} for the number of factors{', the path' if path else ''} and the contrast with PCA"
     return Evidence(

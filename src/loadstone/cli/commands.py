@@ -1,7 +1,6 @@
 """The commands and their options. `actions.py` does the work."""
 
 import io
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -42,8 +41,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # Arrow's own allocator reserves memory in large steps and keeps it, which counts against a cap.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     words = list(sys.argv[1:] if arguments is None else arguments)
     app(words, prog_name="loadstone", obj=words)
 
@@ -165,7 +162,9 @@ def _number_or_word(text: str, kind: type) -> Any:
 def _actions() -> Iterator[Any]:
     """Load the code that does the work, and end its expected failures with a message and a status."""
     from loadstone.cli.terminal import complain
+    from loadstone.memory import spare_address_space
 
+    spare_address_space()
     try:
         yield import_module("loadstone.cli.actions")
     except BrokenPipeError:
@@ -177,7 +176,10 @@ def _actions() -> Iterator[Any]:
         complain(f"Error: {error.strerror or error}{f' ({error.filename})' if error.filename else ''}.")
         raise typer.Exit(_REFUSED) from None
     except MemoryError:
-        complain("Error: Out of memory. Use --top, or save the matrix as .h5ad, .zarr or .npy to be read in blocks.")
+        complain(
+            "Error: Out of memory. Fit fewer factors (--factors) or features (--top). "
+            "A matrix in .h5ad, .zarr or .npy is read in blocks."
+        )
         raise typer.Exit(_REFUSED) from None
     except KeyboardInterrupt:
         complain("Interrupted.")
