@@ -18,8 +18,8 @@ class Results:
     ----------
     loadings, scores, factor_covariance : (p, q), (n, q) and (q, q).
     factors : variance_share, refit_variance_share (penalised fits only), n_features, top_features, replication,
-        score_shrinkage, top_sample, top_sample_share, technical_measure, technical_correlation, grade,
-        best_trait, best_gene_set.
+        score_agreement, score_shrinkage, top_sample, top_sample_share, technical_measure, technical_correlation,
+        grade, best_trait, best_gene_set.
     features : name, unique_variance, communality, mean, scale.
     samples : weight, misfit, flag.
     traits, feature_annotations : the user's own columns, for the n samples and the p features.

@@ -92,3 +92,21 @@ def test_a_large_scan_keeps_the_most_variable_features_and_says_so(monkeypatch):
     result = ls.diagnose(ls.FactorAnalysis(2).fit(X), X)
     assert "200 of 800 features" in result.note
     assert result.residual_pairs.loc[0, ["position_a", "position_b"]].tolist() == [700, 701]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_features_that_share_gaps_make_no_pairs(seed):
+    X = planted(80, 400, 3, seed).X
+    X[:40, ::2] = np.nan
+    assert findings(X, 3) == {}
+
+
+def test_a_study_of_technical_replicates_is_recognised():
+    rng = np.random.default_rng(0)
+    X = np.tile(rng.normal(size=(15, 800)), (2, 1)) + rng.normal(0, 0.5, (30, 800))
+    assert ls.diagnose(ls.FactorAnalysis(2).fit(X), X).duplicated_samples.tolist() == [[i, i + 15] for i in range(15)]
+
+
+@pytest.mark.filterwarnings("ignore:The unique variance")
+def test_six_samples_make_no_copies_of_independent_features():
+    assert "duplicated features" not in findings(np.random.default_rng(0).normal(size=(6, 5000)), 0)

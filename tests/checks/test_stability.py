@@ -47,3 +47,27 @@ def test_too_few_samples_are_refused_and_no_factors_are_ordinary():
     assert ls.stability(ls.FactorAnalysis(0).fit(X), X).replication.shape == (0,)
     with pytest.raises(ls.InputError, match="at least 6 samples"):
         ls.stability(ls.FactorAnalysis(1).fit(X), X)
+
+
+def test_scores_agree_on_a_sparse_factor_whose_loadings_are_diluted_and_not_on_noise():
+    X = np.random.default_rng(0).normal(size=(100, 6000))
+    X[:50, :80] += 6
+    result = ls.stability(ls.FactorAnalysis(2).fit(X), X, 5)
+    assert result.replication[0] < 0.5
+    assert result.score_agreement[0] > 0.95
+    assert abs(result.score_agreement[1]) < 0.5
+
+
+def test_a_paired_design_is_split_by_pair_and_its_errors_are_right():
+    truth, pairs = planted(120, 600, 2), [f"p{i // 2}" for i in range(120)]
+    fit = ls.FactorAnalysis(2).fit(truth.X, covariates=pairs)
+    result, target = ls.stability(fit, truth.X, covariates=pairs), ls.align(truth.standardized_loadings, fit.loadings_)
+    assert result.replication.min() > 0.8
+    assert 0.92 <= np.mean(np.abs(fit.loadings_ - target.loadings) < 1.96 * result.standard_errors) <= 0.98
+
+
+def test_given_noise_variances_follow_a_subsample_of_features(monkeypatch):
+    monkeypatch.setattr(replication, "subset_of", lambda shape, seed, density: subset_of(shape, seed, most=(60, 300)))
+    truth = planted(60, 900, 2)
+    fit = ls.PenalizedFactorAnalysis(2, weights=truth.noise**2, standardize=False).fit(truth.X)
+    assert ls.stability(fit, truth.X, 2).replication.min() > 0.7

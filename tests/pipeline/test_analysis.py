@@ -183,3 +183,11 @@ def test_annotate_joins_by_name_and_the_result_can_be_saved(tmp_path):
     assert_array_equal(saved.varm["loadstone_loadings"], analysis.loadings.reindex(saved.var_names, fill_value=0))
     assert_array_equal(saved.var["loadstone_communality"], analysis.features["communality"].reindex(saved.var_names))
     assert saved.uns["loadstone"]["factors"]["grade"].tolist() == ["unchecked"] * 2
+
+
+def test_cell_types_are_not_technical_though_their_ranks_follow_depth():
+    rng = np.random.default_rng(0)
+    types = rng.integers(0, 8, 800)
+    effects = np.exp(rng.normal(0, 1.5, (8, 4000)) * (rng.random((8, 4000)) < 0.1))
+    counts = rng.poisson(np.exp(rng.normal(-3, 2, 4000) + rng.normal(0, 0.5, (800, 1))) * effects[types])
+    assert (ls.analyze(counts, 7, n_splits=2).factors["grade"] == "reproducible").all()

@@ -35,8 +35,8 @@ def factor_table(
         selected = np.array([beyond_noise(column, deviations, dof).sum() for column in fit.unshrunk_loadings_.T], int)
 
     links = meaning.associations[meaning.associations["source"] == "quality"]
-    technical = technical_links(links, evidence.quality, tables["loadings"], fit.mean_, fit.scale_)
-    replication = halves.replication if halves else unmeasured
+    technical = technical_links(links, evidence.quality, tables["scores"], tables["loadings"], fit.mean_, fit.scale_)
+    replication, agreement = (halves.replication, halves.score_agreement) if halves else (unmeasured, unmeasured)
     sets = meaning.enrichment[meaning.enrichment["q_value"] < SIGNIFICANT].drop_duplicates("factor").set_index("factor")
     columns = {
         **shares,
@@ -45,12 +45,13 @@ def factor_table(
             [_top_features(column, study.feature_names) for column in fit.loadings_.T], dtype=object
         ),
         "replication": replication,
+        "score_agreement": agreement,
         "score_shrinkage": halves.score_shrinkage if halves else unmeasured,
         "top_sample": np.where(fit.loadings_.any(axis=0), study.data.sample_ids[diagnosis.top_sample], ""),
         "top_sample_share": diagnosis.top_sample_share,
         "technical_measure": technical["technical_measure"],
         "technical_correlation": technical["technical_correlation"],
-        "grade": grades(diagnosis.top_sample_share, technical["is_technical"].to_numpy(), replication),
+        "grade": grades(diagnosis.top_sample_share, technical["is_technical"].to_numpy(), replication, agreement),
         "best_trait": best_traits(meaning.associations)["trait"].reindex(index, fill_value=""),
         "best_gene_set": sets["gene_set"].reindex(index, fill_value=""),
     }

@@ -22,6 +22,8 @@ from loadstone.analysis.tables import fit_tables
 from loadstone.analysis.verdict import verdict
 from loadstone.errors import LoadstoneWarning
 
+_ALSO_DIAGNOSED = ("The unique variance of", "The fit stopped after")  # warnings that come back as findings
+
 
 def analyze(
     data: Any,
@@ -97,7 +99,7 @@ def analyze(
     findings = [
         *((finding.kind, finding.text) for finding in evidence.diagnosis.findings),
         *(("skipped", text) for text in evidence.skipped),
-        *(("warning", text) for text in cautions),
+        *(("warning", text) for text in cautions if not text.startswith(_ALSO_DIAGNOSED)),
     ]
     return Analysis(
         **tables,

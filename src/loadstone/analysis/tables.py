@@ -22,7 +22,7 @@ def fit_tables(fit: FactorEstimator, study: Study, evidence: Evidence) -> dict[s
 
     pca = np.full((len(feature_ids), 2), np.nan)
     pca[evidence.pca_features] = np.column_stack([evidence.pca.pca_diagonal, evidence.pca.factor_diagonal])
-    spectrum, shrunk = evidence.spectrum, fit.unshrunk_loadings_ is not fit.loadings_
+    spectrum, shrunk = evidence.spectrum, hasattr(fit, "refit_variance_shares_")
     return {
         "loadings": by_feature(fit.loadings_),
         "scores": pd.DataFrame(diagnosis.scores, sample_ids, names, copy=False),

@@ -14,6 +14,7 @@ from loadstone.checks.fitted import training_data
 from loadstone.checks.residuals import Residuals, examine_residuals, top_shares
 from loadstone.estimators.base import FactorEstimator
 from loadstone.estimators.inputs import Data, seed_of
+from loadstone.estimators.maximum_likelihood import FactorAnalysis
 from loadstone.estimators.scorer import Scorer
 from loadstone.fitting.sample_noise import MOST_LEVERAGE, leverages
 from loadstone.fitting.scoring import SampleFit
@@ -28,6 +29,7 @@ SCANNED = (2_000, 20_000)  # the most samples and features in the scan of pairs
 _NOISY_RATIO, _NOISY_DEVIATIONS = 2.0, 3.0  # a noisy sample passes both: times the median, and robust z
 _OUTLYING_CHANCE = 1e-3  # of a Gaussian study holding a sample with scores so far out
 _DUPLICATE_CORRELATION, _DUPLICATE_DISTANCE = 0.8, 0.2  # the latter as a share of the usual nearest neighbour's
+_REPLICATE_DISTANCE = 0.4  # as a share of the second nearest neighbour's
 _FEATURES_TO_TELL_DUPLICATES = 50
 _MODULE_BYTES_PER_SAMPLE = 64  # a module's scores and a copy of them, in a quarter of the free memory
 
@@ -103,7 +105,7 @@ def diagnose(fit: FactorEstimator, X: Any, *, covariates: Any = None, random_sta
         *say.noisy_samples(data, noisy, misfit / np.median(misfit[misfit > 0]) if noisy.size else misfit, weights),
         *say.outlying_samples(data, outlying),
         *say.duplicated_samples(data, duplicated),
-        *say.duplicated_features(pairs),
+        *say.duplicated_features(pairs, residuals.threshold),
         *say.small_unique_variances(data, active, scorer.unique_variances),
         *say.residual_covariance(residuals, pairs),
         *say.residual_modules(modules),
@@ -141,7 +143,7 @@ def _assessed(scorer: Scorer, data: Data, covariates: Any) -> tuple[Matrix, Samp
 def _scores(fit: FactorEstimator, completed: Matrix, factors: np.ndarray) -> np.ndarray:
     """Return what `transform` would. Regression scores are the posterior means turned, and so need no pass."""
     scorer = fit.scorer_
-    if fit.unshrunk_loadings_ is not fit.loadings_:
+    if not isinstance(fit, FactorAnalysis):
         return np.ascontiguousarray(completed.times(scorer.score_map))
     information = scorer.loadings.T @ (scorer.loadings / scorer.unique_variances[:, None])
     # Both maps, applied to the profiles that the loadings make.
@@ -248,9 +250,11 @@ def _duplicated(Z: np.ndarray) -> np.ndarray:
     lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-30))
     distances = 1 - gram / np.outer(lengths, lengths)
     np.fill_diagonal(distances, np.inf)
-    nearest, closest = distances.argmin(axis=1), distances.min(axis=1)
-    # The second test is for a study in which most samples have a copy.
+    nearest, (closest, second) = distances.argmin(axis=1), np.partition(distances, 1, axis=1)[:, :2].T
+    # The last test is for a study in which most samples have a replicate.
+    apart = (closest < _REPLICATE_DISTANCE * second) & (nearest[nearest] == np.arange(len(Z)))
     close = (closest < min(1 - _DUPLICATE_CORRELATION, _DUPLICATE_DISTANCE * np.median(closest))) | (closest < 1e-5)
+    close |= apart & (apart.mean() > 0.5)
     return np.unique(np.sort(np.column_stack([np.flatnonzero(close), nearest[close]]), axis=1), axis=0)
 
 

@@ -72,12 +72,13 @@ def outlying_samples(data: Data, outlying: np.ndarray) -> Iterator[Finding]:
 def duplicated_samples(data: Data, pairs: np.ndarray) -> Iterator[Finding]:
     if len(pairs):
         shown = examples([" and ".join(data.samples(pair)) for pair in pairs], 3)
-        text = f"Some samples look like copies of each other, which can pass for a factor: {shown}."
+        text = f"Some samples look like copies or replicates of each other, which can pass for a factor: {shown}."
         yield Finding("duplicated samples", text, samples=tuple(data.samples(np.unique(pairs))))
 
 
-def duplicated_features(pairs: pd.DataFrame) -> Iterator[Finding]:
-    copies = pairs.loc[pairs["observed_correlation"].abs() > _SAME_FEATURE, ["feature_a", "feature_b"]].to_numpy()
+def duplicated_features(pairs: pd.DataFrame, by_chance: float) -> Iterator[Finding]:
+    is_copy = pairs["observed_correlation"].abs() > max(_SAME_FEATURE, by_chance)  # the latter, with a few samples
+    copies = pairs.loc[is_copy, ["feature_a", "feature_b"]].to_numpy()
     if len(copies):
         text = f"Some features are copies of each other, up to scale: {examples([' and '.join(c) for c in copies], 3)}."
         yield Finding("duplicated features", text, features=tuple(pd.unique(copies.ravel())))

@@ -10,9 +10,12 @@ from loadstone.matrix.products import ROWS, Request
 from loadstone.model.alignment import congruence
 
 REPRODUCIBLE = 0.5  # replication
+# A factor on a few genes can be certain while the noise of all the others dilutes its replication.
+SCORES_AGREE = 0.95
 
 # Rank correlations. Biology moves a sample's level and spread more readily than its depth, so those ask for more.
 _TRACKS_COUNTING, _TRACKS_VALUES = 0.6, 0.7
+_IN_VALUE = 0.5  # Pearson's correlation
 _BY_CHANCE = 0.01  # a handful of samples reach any correlation, so it must be significant too
 _STEADY = 1e-3  # a measure that varies by less than this share was equalised, and only rounding is left
 _VARIES = 0.05  # the least coefficient of variation at which depth or detection can make a factor
@@ -44,7 +47,12 @@ def level_and_spread(sums: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def technical_links(
-    associations: pd.DataFrame, quality: pd.DataFrame, loadings: pd.DataFrame, means: np.ndarray, scales: np.ndarray
+    associations: pd.DataFrame,
+    quality: pd.DataFrame,
+    scores: pd.DataFrame,
+    loadings: pd.DataFrame,
+    means: np.ndarray,
+    scales: np.ndarray,
 ) -> pd.DataFrame:
     """Return each factor's technical_measure and technical_correlation, and whether it `is_technical`.
 
@@ -55,7 +63,7 @@ def technical_links(
 
     Parameters
     ----------
-    associations : of the factors with the columns of `quality`.
+    associations : of the `scores` with the columns of `quality`.
     loadings : (p, q) on the analysed scale.
     means, scales : (p,) as in a fit.
     """
@@ -64,7 +72,13 @@ def technical_links(
     plausible = [footprints[row.factor].get(row.trait, varies[row.trait]) for row in associations.itertuples()]
     bars = np.where(associations["trait"].isin(["mean_level", "spread"]), _TRACKS_VALUES, _TRACKS_COUNTING)
     tracks = (associations["effect"] >= bars) & (associations["p_value"] < _BY_CHANCE)
-    links = associations.assign(is_technical=tracks & np.array(plausible, dtype=bool))
+    # Ranks weigh the flat bulk of the cells that are outside a cell type, so the values themselves must agree too.
+    measures = quality.assign(depth=np.log(quality["depth"])) if "depth" in quality else quality
+    agrees = [
+        passed and abs(scores[row.factor].corr(measures[row.trait])) >= _IN_VALUE
+        for passed, row in zip(tracks, associations.itertuples(), strict=True)
+    ]
+    links = associations.assign(is_technical=np.array(agrees, dtype=bool) & np.array(plausible, dtype=bool))
     best = links.sort_values(["is_technical", "effect"], ascending=False).drop_duplicates("factor").set_index("factor")
     return pd.DataFrame(
         {
@@ -85,12 +99,14 @@ def _footprints(loadings: np.ndarray, means: np.ndarray) -> dict[str, bool]:
     }
 
 
-def grades(top_sample_share: np.ndarray, is_technical: np.ndarray, replication: np.ndarray) -> np.ndarray:
+def grades(
+    top_sample_share: np.ndarray, is_technical: np.ndarray, replication: np.ndarray, score_agreement: np.ndarray
+) -> np.ndarray:
     """Return the (q,) grades. The first that applies wins. `replication` is NaN if it was not measured."""
     rules = {
         "one-sample": top_sample_share > ONE_SAMPLE,
         "technical": np.asarray(is_technical, dtype=bool),
-        "reproducible": replication >= REPRODUCIBLE,
+        "reproducible": (replication >= REPRODUCIBLE) | (score_agreement >= SCORES_AGREE),
         "unchecked": np.isnan(replication),
     }
     return np.select(list(rules.values()), list(rules), default="weak").astype(object)

@@ -52,8 +52,12 @@ def examine_residuals(
 
     vectors /= np.sqrt(np.maximum(n * variances, 1e-30), dtype=np.float32)[:, None]
     positions, correlations = strongest_pairs(vectors, N_PAIRS)
-    a, b = positions.T
-    terms = vectors[a, :n] * vectors[b, :n] / correlations[:, None]
+    discounted = _as_if_complete(
+        correlations, residuals[:, positions[:, 0]] != 0, residuals[:, positions[:, 1]] != 0, left - 1
+    )
+    order = np.argsort(-np.abs(discounted), kind="stable")
+    positions, (a, b) = positions[order], positions[order].T
+    terms, correlations = vectors[a, :n] * vectors[b, :n] / correlations[order, None], discounted[order]
     first, second = Z[:, a].astype(np.float64), Z[:, b].astype(np.float64)
     total = np.square(loadings).sum(axis=1) + unique_variances
     strong = np.abs(correlations) > threshold
@@ -83,6 +87,16 @@ def examine_residuals(
         modules=modules,
         module_weights=weights,
     )
+
+
+def _as_if_complete(correlations: np.ndarray, first: np.ndarray, second: np.ndarray, dof: int) -> np.ndarray:
+    """Shrink the correlations of pairs that share gaps to those that complete features would reach as rarely.
+
+    `first` and `second` are (n, pairs) masks of the observed cells.
+    """
+    effective = first.sum(axis=0) * second.sum(axis=0) / np.maximum((first & second).sum(axis=0), 1)
+    share = np.clip((dof - (len(first) - effective)) / dof, 0.0, 1.0)
+    return np.asarray(np.sign(correlations) * np.sqrt(1 - (1 - correlations**2) ** share))
 
 
 def squared_norm(values: np.ndarray) -> float:

@@ -66,6 +66,10 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
     def resample(self, study: Standardized, q: int) -> Solution:
         """Fit other samples as this fitted estimator was fitted: from a fresh start, roughly, and silently."""
 
+    def for_features(self, columns: np.ndarray) -> Self:
+        """Return an estimator whose `resample` suits data that hold only these features."""
+        return self
+
     def fit(self, X: Any, y: Any = None, covariates: Any = None) -> Self:
         """Fit the model.
 
@@ -203,7 +207,7 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
             )
         return q
 
-    def _units(self, scaling: Scaling) -> np.ndarray:
+    def analysed_deviations(self, scaling: Scaling) -> np.ndarray:
         """(active,) each feature's standard deviation on the analysed scale."""
         deviations = scaling.deviations[scaling.active]
         return np.ones_like(deviations) if self.standardize else deviations
@@ -211,7 +215,7 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
     def _adopt(self, solution: Solution, scaling: Scaling, data: Data, coding: Coding) -> Orientation:
         """Orient `solution` and set the shared attributes. Return the orientation, for anything else to follow."""
         orientation = orient(solution.loadings, solution.factor_covariance)
-        scaling, units = scaling.shifted(solution.shift), self._units(scaling)
+        scaling, units = scaling.shifted(solution.shift), self.analysed_deviations(scaling)
         self._standardized = bool(self.standardize)
         unshrunk = orientation.columns(solution.unshrunk)
         self.loadings_ = scaling.spread(orientation.columns(solution.loadings))

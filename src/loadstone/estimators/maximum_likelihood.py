@@ -135,7 +135,7 @@ class FactorAnalysis(FactorEstimator):
         """Return the fit on the analysed scale, rotated and with regression scores; and if the rotation settled."""
         loadings, unique = fit.loadings, fit.unique_variances
         if not self.standardize:
-            units = self._units(scaling)
+            units = self.analysed_deviations(scaling)
             loadings, unique = loadings * units[:, None], unique * units**2
         weighted = loadings / unique[:, None]
         to_scores = factor_posterior(np.eye(loadings.shape[1]), loadings.T @ weighted).means

@@ -79,7 +79,7 @@ def penalty_path(
         penalties = [family.at(strength).rescaled(1 / problem.unit) for strength in strengths]
     errors = search.held_out_errors(penalties, 1)
 
-    units = estimator._units(study.scaling)
+    units = estimator.analysed_deviations(study.scaling)
     weights = (units / units.max()) ** 2
     counts, active, unsettled = np.zeros(len(penalties), int), np.zeros(len(penalties), int), 0
     shrunk, refit = np.zeros((2, len(penalties)))

@@ -1,6 +1,7 @@
 """Factor models with shrunk or sparse loadings."""
 
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 
@@ -117,6 +118,11 @@ class PenalizedFactorAnalysis(FactorEstimator):
         """The unshrunk regression of the features on the same scores, on the input scale."""
         return self._on_input_scale(self.unshrunk_loadings_, self._refit_variances)
 
+    def for_features(self, columns: np.ndarray) -> Self:
+        if isinstance(self.weights, str | None):
+            return self
+        return copy(self).set_params(weights=np.asarray(self.weights)[columns])  # type: ignore[no-any-return]
+
     def resample(self, study: Standardized, q: int) -> Solution:
         problem, penalty = self._problem(study, q, rough_tol(study)), self._penalty
         if penalty is not None and penalty.threshold:
@@ -181,7 +187,7 @@ class PenalizedFactorAnalysis(FactorEstimator):
         del fit  # with many features, each (p, q) array counts
         orientation = self._adopt(solution, study.scaling, data, coding)
 
-        spread, units = study.scaling.spread, self._units(study.scaling)
+        spread, units = study.scaling.spread, self.analysed_deviations(study.scaling)
         self._refit_variances = spread(solution.unshrunk_variances)
         del solution
         self.inclusion_ = None
@@ -215,7 +221,7 @@ class PenalizedFactorAnalysis(FactorEstimator):
         )
 
     def _problem(self, study: Standardized, q: int, tol: float) -> Problem:
-        scales: np.ndarray | None = self._units(study.scaling)
+        scales: np.ndarray | None = self.analysed_deviations(study.scaling)
         if self.penalty == "adaptive":
             scales = np.ones(study.Z.shape[1])
         elif isinstance(self.weights, str):
@@ -238,7 +244,7 @@ class PenalizedFactorAnalysis(FactorEstimator):
     def _solution(self, fit: PenalizedFit, problem: Problem, descent: Descent, q: int) -> Solution:
         """Put the fit on the analysed scale, with a column of zeros for each emptied factor."""
         fit = fit if self.is_sparse else fit.after_varimax(problem.scales)
-        units, refit, kept = self._units(problem.study.scaling), fit.refit, fit.loadings.shape[1]
+        units, refit, kept = self.analysed_deviations(problem.study.scaling), fit.refit, fit.loadings.shape[1]
         phi = np.eye(q)
         if self._correlated:
             phi[:kept, :kept] = refit.factor_covariance

@@ -43,12 +43,12 @@ def fit_with_gaps(study: Standardized, q: int, *, tol: float, max_iter: int, see
             advance()
             plain = em.maximize(posterior)
             mixed = mixing.propose(parameters, plain)
+            np.clip(mixed[-1], np.log(FLOOR), 5.0, out=mixed[-1])
             # A slow iteration has much further to go than its next step, and the mixed step reaches for all of it.
             before, left = left, _FURTHER * np.sqrt(em.step_gain(parameters, plain) * em.step_gain(parameters, mixed))
             # The longer it has taken, the likelier that a small step is only a plateau.
             converged = bool(max(left, before / 20) * max(len(history) / 10, 1) ** 2 <= tol)
             parameters = plain if converged else mixed
-            np.clip(parameters[-1], np.log(FLOOR), 5.0, out=parameters[-1])
             value, posterior = em.expect(parameters)
             if parameters is not plain and not value >= history[-1]:
                 mixing.reset()

@@ -19,6 +19,10 @@ _ROUNDING = {"float64": 4e-15, "float32": 1.2e-7}
 _SPARSE_OFFSET_LIMIT = 100
 
 
+class NothingVariesError(InputError):
+    """Every feature is constant."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Scaling:
     """How stored values become standardised ones. Learned once, and applied to any samples."""
@@ -138,7 +142,7 @@ def standardize(
         varies &= left_over > 1e-24 * size
     if not varies.any():
         beyond = " beyond what the covariates explain" if design.shape[1] > 1 else ""
-        raise InputError(f"None of the {raw.shape[1]:,} features varies between samples{beyond}.")
+        raise NothingVariesError(f"None of the {raw.shape[1]:,} features varies between samples{beyond}.")
     deviations = np.sqrt(np.divide(left_over, observed, out=np.zeros(raw.shape[1]), where=varies))
     scaling = Scaling(coefficients=coefficients, deviations=deviations)
     Z = scaling.apply(raw, design, weights, dtype)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loadstone.checks.grades import REPRODUCIBLE
+from loadstone.checks.grades import REPRODUCIBLE, SCORES_AGREE
 from loadstone.errors import counted
 from loadstone.report.labels import listed, percent, probability, shortened
 from loadstone.results import Results
@@ -154,8 +154,8 @@ def _checks(results: Results) -> Iterator[str]:
         yield (
             f"Replication was the median Tucker congruence between the loadings fitted to two disjoint halves of the "
             f"samples, over {counted(run['n_splits'], 'random split')}. A factor was graded reproducible at "
-            f"{REPRODUCIBLE} or more, unless one sample held over half of its score variance or it tracked a measure "
-            "of sample quality."
+            f"{REPRODUCIBLE} or more, or if the two halves' fits gave scores that correlated at {SCORES_AGREE} or more, "
+            "unless one sample held over half of its score variance or it tracked a measure of sample quality."
         )
         measured = "Selection frequencies" if results.standard_errors is None else "Standard errors of the loadings"
         yield f"{measured} came from the same halves."
