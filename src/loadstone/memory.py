@@ -11,8 +11,8 @@ BUDGET_VARIABLE = "LOADSTONE_MEMORY_GB"
 _CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 _M_ARENA_MAX = -8  # as in glibc's malloc.h
 # Measured peaks, in bytes for each sample and each feature: for its own statistics, and for each factor beside those.
-_PER_SAMPLE, _PER_FEATURE = (120, 18), (200, 44)
-_PENALISED_PER_FEATURE = (200, 100)
+_PER_SAMPLE, _PER_FEATURE = (120, 18), (300, 40)
+_PENALISED_PER_FEATURE = (300, 100)
 
 
 def budget() -> int:

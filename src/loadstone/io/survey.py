@@ -66,7 +66,10 @@ def cells(rows: np.ndarray, columns: np.ndarray, axis: int) -> Request:
 
 
 def _cells(block: Block, rows: np.ndarray, columns: np.ndarray, axis: int) -> tuple[np.ndarray]:
-    part = to_host(block.take(np.flatnonzero(rows), ROWS).take(np.flatnonzero(columns), COLUMNS).dense().values)
+    # The more selective side goes first, so that little is copied.
+    for mask, side in sorted(((rows, ROWS), (columns, COLUMNS)), key=lambda pair: pair[0].mean()):
+        block = block.take(np.flatnonzero(mask), side)
+    part = to_host(block.dense().values)
     return (part if axis == ROWS else part.T,)
 
 
