@@ -57,7 +57,7 @@ class NpyFile:
 
 @dataclass(frozen=True, slots=True)
 class Transposed:
-    """A dense or sparse handle, turned round. It has `chunks` or `format` only if the handle does."""
+    """A dense or sparse handle, turned round. It has `chunks`, `format` or `group` only if the handle does."""
 
     handle: Any
 
@@ -80,6 +80,11 @@ class Transposed:
     def format(self) -> str:
         """The sparse format of the slabs."""
         return {"csr": "csc", "csc": "csr"}[self.handle.format]
+
+    @property
+    def group(self) -> Any:
+        """The stored arrays of a sparse handle, which tell how many entries it has."""
+        return self.handle.group
 
     def __getitem__(self, key: slice | tuple[slice, slice]) -> Any:
         return self.handle[_both(key)[::-1]].T
