@@ -152,7 +152,7 @@ def test_a_dataframe_has_samples_in_rows_and_is_not_changed():
     assert profiles.sample_annotations["site"].dtype == "category"
     pd.testing.assert_frame_equal(frame, before)
     assert as_profiles(profiles) is profiles
-    with pytest.warns(LoadstoneWarning, match="samples_in='columns'"):
+    with pytest.warns(LoadstoneWarning, match="Samples are in columns.*samples_in='rows'"):
         as_profiles(frame[GENES].T)
     assert_array_equal(as_profiles(frame[GENES].T, samples_in="columns").values, X)
 

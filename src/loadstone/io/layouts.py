@@ -21,6 +21,7 @@ class Layout:
     sample_prefix: str = ""  # only the columns that start with this are samples
     summary_rows: str = "(?!)"  # ids of rows that are not features; they too identify the layout
     refusal: str = ""  # what the table is, if it is no matrix
+    may_hold_samples: bool = False  # the refusal is only for a table that has none beside its annotations
 
     def measures(self, name: str) -> bool:
         """Whether a column of this name may be a sample."""
@@ -29,9 +30,18 @@ class Layout:
 
 _NAME = r"[^\t]*\t"
 _OTHERS = rf"(?:{_NAME})*?"
-_CHROMOSOME = r"#? ?(?:chr|chrom|chromosome|chromosome_name|seqnames?)"
-_COORDINATE = r"(?:(?:chrom|tx|gene)?[ _.]?(?:start|end|stop)(?:_position)?|pos|position|mapinfo)"
+_CHROMOSOME = r"#? ?(?:(?:gene|tx|transcript|peak)[ _.]?)?(?:chr|chrom|chromosome|chromosome_name|seqnames?)"
+_OF_FEATURE = r"(?:chrom|tx|gene|transcript|cds|peak)"
+_END = r"[ _.]?(?:start|end|stop)"
+_UNIT = r"(?:[ _.]pos(?:ition)?| \(bp\))"
+_COORDINATE = rf"(?:{_OF_FEATURE}?{_END}{_UNIT}?|tss|pos|position|mapinfo)"
 _POSITION = rf"{_CHROMOSOME}|{_COORDINATE}|strand|width"
+# The results of a test, perhaps with the name of its contrast before or after.
+_CONTRAST = r"(?:.*[ _.:])?(?:{})(?:[ _.:(].*)?"
+_EFFECT = _CONTRAST.format(r"log[ _.]?(?:2|10)?[ _.(]?(?:fc|fold[ _.-]?change|ratio)\)?|fold[ _.-]?change|lfc")
+_STATISTIC = _CONTRAST.format(
+    r"lfcse|base[ _.]?mean|ave[ _.]?expr|(?:adj[ _.]?)?[pq][ _.-]?val(?:ue)?s?|p[ _.]?adj(?:ust(?:ed)?)?|fdr"
+)
 _BED = rf"{_CHROMOSOME}\t[^\t]*start\t[^\t]*end\t(?:[^\t]*(?:id|name)|gene|phenotype|feature|peak)\t"
 ONE_SAMPLE = "holds several measures of one sample. Join one such column from each sample into a table."
 
@@ -44,6 +54,8 @@ LAYOUTS = (
     Layout(
         "DESeq2, edgeR or limma",
         rf"{_OTHERS}(?:basemean\tlog2foldchange|logfc\t(?:logcpm|aveexpr))\t",
+        annotations=rf"{_EFFECT}|{_STATISTIC}|logcpm|stat|(?-i:t|B|F|LR)",
+        may_hold_samples=True,
         refusal="holds test results, not samples. Give the matrix that was tested.",
     ),
     Layout(
@@ -71,6 +83,7 @@ LAYOUTS = (
     Layout("genomic positions", rf"(?={_OTHERS}{_CHROMOSOME}\t){_OTHERS}{_COORDINATE}\t", annotations=_POSITION),
 )
 POSITION = _any_of(_POSITION)
+EFFECTS = _any_of(_EFFECT)  # annotations beside samples; but a table of nothing else is a matrix of ratios
 TOOL_SUMMARIES = _any_of(*(layout.summary_rows for layout in LAYOUTS))
 TOTALS = _any_of(r"(?:grand |row ?|col(?:umn)? ?)?(?:totals?|sums?|means?|average|median):?")
 
@@ -92,7 +105,10 @@ ANNOTATIONS = {
     "feature": _any_of(
         FEATURE_CORNER.pattern,
         "sum|mean|average|median",
-        rf"{_CHROMOSOME}|strand|id|name|description|cytoband|locus id|gweight|entrez.*|ncbi.*id",
+        rf"{_CHROMOSOME}|strand|{_OF_FEATURE}{_END}{_UNIT}?|{_END}{_UNIT}",  # a bare "Start" may be a sample
+        _STATISTIC,
+        r"id|name|description|cytoband|locus id|gweight|entrez.*|ncbi.*id|gene[ _.](?:strand|width|size|version)",
+        r"fc|logcpm|stat|statistic|sd|stdev|variance|dispersion|(?:mean|avg|average)[ _.]?(?:expr(?:ession)?|counts?)",
         r"(?:(?:gene|transcript|exon|effective)[ _.]?)?length|gc[ _.]content|(?:.*[ _.])?detection[ _.]?p.*",
     ),
     "sample": _any_of(
@@ -113,6 +129,9 @@ SAMPLE_IDS = _any_of(
     r"(?:GSM|[SED]R[RXS]|SAM(?:N|EA|D))\d{4,}(?:[._].*)?|(?:TCGA|GTEX|TARGET)[-.].+|ACH-\d{6}|(?:HG|NA)\d{5}",
     r"(?:.*[_:#-])?[ACGT]{14,16}(?:[-._]\d+)*|.+\.(?:bam|cel|idat|raw|mzml)(?:\.gz)?",
 )
+# What stands before the number in ids such as gene_1 or Sample12.
+FEATURE_STEMS = _any_of(FEATURE_CORNER.pattern, "feat|prot|pep|metab|lipid|snp|marker|analyte|species|zotu|var|item")
+SAMPLE_STEMS = _any_of(SAMPLE_CORNER.pattern, "samp|smp|subj|obs|mouse|rep|wt|ko|ctrl|control|case|treated|tumou?r")
 # Common human and mouse symbols, and large families: any broad list of genes has a few percent of these.
 GENE_SYMBOLS = _any_of(
     "ACTB|ACTG1|AKT1|ALB|APOE|B2M|BCL2|BRCA[12]|CCND1|CD3[DEG]|CD8[AB]|CD79[AB]|CDK[1246]|CDKN[12][AB]|EEF1A1",

@@ -3,19 +3,23 @@
 import re
 from collections.abc import Sequence
 from functools import cache
-from itertools import chain, takewhile
+from itertools import chain, permutations, takewhile
 
 import numpy as np
 import pandas as pd
 
 from loadstone.errors import InputError, counted, examples
+from loadstone.io.cells import spread
 from loadstone.io.columns import Columns, FrameColumns
 from loadstone.io.layouts import (
     ANNOTATIONS,
     DATES,
+    EFFECTS,
+    FEATURE_CORNER,
     ID_NAME,
     LAYOUTS,
     POSITION,
+    SAMPLE_CORNER,
     TOOL_SUMMARIES,
     TOTALS,
     UNNAMED,
@@ -28,10 +32,14 @@ from loadstone.io.profiles import Profiles, doubt, labelled, numbered_ids, text_
 # A column with a larger share of numbers is a measurement with bad cells; a few are names such as 007.
 _NUMBERS_IN_TEXT = 0.2
 _PLAIN = Layout("")
+_NARROW = 20  # columns; a long table has no more
+_FEW_SAMPLES = 3
+# A column is unlike the samples if its size is this far outside their range, or if it lacks their common profile.
+_OTHER_SIZE, _SHARED_PROFILE, _NO_PROFILE = 10.0, 0.7, 0.3
 
 
 def table_profiles(table: Columns, hints: Hints, convention: str | None = None) -> Profiles:
-    """Label a table. `convention` is the reason to take its samples from rows, unless the hints say not."""
+    """Label a table. `convention` is the reason to take its samples from rows, unless a clue says not."""
     names, notes = table.names, list(table.notes)
     texts, empty = _text_columns(table)
     kept = [j for j, name in enumerate(names) if name or j not in empty]
@@ -52,22 +60,31 @@ def table_profiles(table: Columns, hints: Hints, convention: str | None = None) 
         # A nameless column beside named ones is row numbers or somebody's sums more often than a sample.
         measured = [j for j in measured if names[j]] or measured
     _require_values(table, len(rows), measured)
+    if len(names) <= _NARROW:
+        labels = [j for j, name in enumerate(names) if j not in measured or ID_NAME.fullmatch(name)]
+        _require_wide(table, labels, len(set(measured).difference(labels)))
 
     row_ids, headings = list(filter(None, ids)), [names[j] for j in measured if names[j]]
-    if convention and hints.samples_in is None and layout is _PLAIN:
-        samples_in, reason = "rows", f"Samples are in rows, {convention}."
-        if are_features(row_ids) and not are_features(headings):
-            reason = doubt(f"{reason} But its rows are named like genes: if they are, pass samples_in='columns'.")
-    else:
-        corner = names[id_column] if id_column is not None and row_ids else ""
-        samples_in, reason = orient(hints, row_ids, headings, corner, layout.name or None)
+    corner = names[id_column] if id_column is not None and row_ids else ""
+    samples_in, reason = orient(hints, row_ids, headings, corner, layout.name or None, convention)
     row_noun, column_noun = ("sample", "feature") if samples_in == "rows" else ("feature", "sample")
+    in_sheet = (set(headings).intersection(cells) for cells in hints.samples if samples_in == "columns")
+    listed: set[str] = max(in_sheet, key=len, default=set())
     if not layout.strict:
         del measured[_before_totals([names[j] for j in measured]) :]
-        measured = [j for j in measured if not ANNOTATIONS[row_noun].fullmatch(names[j])]
+        measured = [j for j in measured if names[j] in listed or not ANNOTATIONS[row_noun].fullmatch(names[j])]
+        if samples_in == "columns":
+            others = [j for j in measured if names[j] in listed or not EFFECTS.fullmatch(names[j])]
+            measured = others if len(others) >= _FEW_SAMPLES else measured
         _require_values(table, len(rows), measured)
 
     values = table.numbers(rows, measured)
+    if listed and isinstance(values, np.ndarray):
+        odd = _unlike_listed(values, np.array([names[j] in listed for j in measured]))
+        if strays := [names[j] for j in np.array(measured)[odd]]:
+            why = "the sample sheet lacks and whose values are unlike the samples'"
+            notes.append(doubt(f"Left out {counted(len(strays), 'column')} that {why}: {examples(strays)}."))
+            values, measured = values[:, ~odd], np.array(measured)[~odd].tolist()
     unnamed = [k for k, i in enumerate(rows) if not ids[i]] if row_ids and isinstance(values, np.ndarray) else []
     if void := [k for k in unnamed if np.isnan(values[k]).all()]:
         notes.append(f"Set aside {counted(len(void), 'row')} with neither an id nor a value.")
@@ -90,9 +107,51 @@ def _layout(table: Columns, columns: list[int]) -> Layout:
     """Recognise a tool by the ends of its header."""
     header = "".join(f"{table.names[j]}\t" for j in _edges(columns, 200))
     layout = next((each for each in LAYOUTS if re.match(each.header, header, re.IGNORECASE)), _PLAIN)
-    if layout.refusal:
+    if layout.refusal and not (layout.may_hold_samples and _holds_samples(table, columns, layout)):
         raise InputError(f"{table.name} comes from {layout.name} and {layout.refusal}")
     return layout
+
+
+def _holds_samples(table: Columns, columns: list[int], layout: Layout) -> bool:
+    numeric = table.plainly_numeric()
+    names = [table.names[j] for j in columns if numeric[j] and table.names[j]]
+    return sum(layout.measures(name) and not ANNOTATIONS["feature"].fullmatch(name) for name in names) >= _FEW_SAMPLES
+
+
+def _require_wide(table: Columns, labels: list[int], n_measured: int) -> None:
+    """Refuse a long table: one in which two of the `labels` columns repeat, and together tell the rows apart."""
+    cells = dict(zip(labels, table.text(labels), strict=True))
+    sizes = {j: len(set(cells[j])) for j in labels}
+    repeating = [j for j in labels if 1 < sizes[j] <= table.n_rows / 2]
+    for a, b in permutations(repeating, 2):
+        # At least a twentieth of all pairs are there, since a long table may leave out its zeros.
+        if (
+            table.n_rows <= sizes[a] * sizes[b] <= 20 * table.n_rows
+            and (
+                n_measured == 1
+                or (FEATURE_CORNER.fullmatch(table.names[a]) and SAMPLE_CORNER.fullmatch(table.names[b]))
+                or (are_features(cells[a]) and sizes[a] * sizes[b] == table.n_rows)
+            )
+            and len(set(zip(cells[a], cells[b], strict=True))) == table.n_rows
+        ):
+            raise InputError(
+                f"{table.name} is a long table, with a row for each pair of {table.names[a]!r} and "
+                f"{table.names[b]!r}. Pivot it to a row for each feature and a column for each sample, with "
+                "DataFrame.pivot in pandas or pivot_wider in R."
+            )
+
+
+def _unlike_listed(values: np.ndarray, listed: np.ndarray) -> np.ndarray:
+    """Mark the columns that are not `listed`, and that differ wildly from those that are."""
+    if listed.all() or listed.sum() < _FEW_SAMPLES:
+        return np.zeros_like(listed)
+    part = pd.DataFrame(values[spread(range(len(values)), 1000)])
+    sizes, ranks = part.abs().mean(), part.rank(pct=True)
+    other_size = (sizes > _OTHER_SIZE * sizes[listed].max()) | (sizes < sizes[listed].min() / _OTHER_SIZE)
+    with np.errstate(all="ignore"):  # a constant column has no correlation
+        likeness = ranks.corrwith(ranks.loc[:, listed].mean(axis=1)).fillna(0)
+    other_profile = (likeness < _NO_PROFILE) & (likeness[listed].median() > _SHARED_PROFILE)
+    return np.asarray(~listed & (other_size | other_profile))
 
 
 def _edges(columns: list[int], count: int) -> list[int]:
