@@ -17,7 +17,11 @@ TESTS = Path(__file__).parents[1]
 
 def prepared(values, **options):
     values = values.to_numpy() if isinstance(values, pd.DataFrame) else values
-    return prepare(as_matrix(values), pd.Index([f"g{j}" for j in range(values.shape[1])]), **options)
+    return prepare(
+        as_matrix(values),
+        *(pd.Index([f"{letter}{k}" for k in range(size)]) for letter, size in zip("sg", values.shape, strict=True)),
+        **options,
+    )
 
 
 def per_million(X):
@@ -28,15 +32,50 @@ def single_cells():
     return counts(400, 1000, level=-4.0)[0]
 
 
+def with_cell(X, value):
+    X = X.copy()
+    X.iloc[3, 7] = value
+    return X
+
+
+def background_subtracted(rng):
+    return labelled(2 ** (rng.normal(7, 2, 600) + rng.normal(0, 0.3, (40, 600))) + rng.normal(0, 15, (40, 600)))
+
+
+def panel(rng):
+    """Return 100 deep counts with little noise, and nothing in common but the depth."""
+    return rng.poisson(rng.gamma(100, np.exp(rng.normal(5, 1.5, 100) + rng.normal(0, 0.15, (48, 1))) / 100)) * 1.0
+
+
+def proteins(rng):
+    X, scores = logged(p=400)
+    return (X + 17).mask(rng.random(X.shape) < 0.1), scores
+
+
+def recovery(analysis, scores):
+    q = scores.shape[1]
+    return np.abs(np.corrcoef(scores.T, analysis.scores.T)[:q, q:]).max(axis=1).min()
+
+
 KINDS = {
+    "a panel of counts": ("counts", panel),
+    "shares": ("intensities", lambda rng: per_million(counts(p=150)[0]) / 1e6),
+    "shares in percent": ("intensities", lambda rng: per_million(counts()[0]) / 1e4),
+    "shares, less the rarest": ("intensities", lambda rng: per_million(counts()[0]).iloc[:, 20:] / 1e6),
+    "betas that add up to about 100": ("none", lambda rng: rng.beta(0.3, 0.9, 400) * rng.uniform(0.99, 1, (30, 400))),
+    "Gaussian, of many sizes": ("none", lambda rng: rng.normal(1, 1, (30, 300)) * np.geomspace(0.1, 1e4, 300)),
+    "Gaussian, of many means": ("none", lambda rng: rng.normal(np.exp(rng.normal(1, 2, 300)), 1, (30, 300))),
+    "Gaussian, far from zero": ("none", lambda rng: rng.normal(500, 50, (30, 300))),
+    "heavy tails": ("none", lambda rng: 50 * rng.standard_t(2, (30, 300)) + 30),
+    "scaled counts": ("none", lambda rng: (X := counts()[0]).sub(X.mean()).div(X.std()) * 30),
     "bulk counts": ("counts", lambda rng: counts()[0]),
     "few counts": ("counts", lambda rng: pd.read_csv(TESTS / "io/formats/counts_clean.tsv", sep="\t", index_col=0).T),
     "estimated counts": ("counts", lambda rng: counts()[0] * np.where(rng.random(600) < 0.5, 1, 0.937)),
     "counts with no whole number": ("counts", lambda rng: counts()[0] * rng.uniform(0.8, 1.0, (60, 600))),
     "single cells": ("counts", lambda rng: single_cells()),
     "single cells with no large count": ("counts", lambda rng: rng.poisson(rng.gamma(1, 0.05, 900), (300, 900)) * 1.0),
-    "TPM": ("log", lambda rng: per_million(counts()[0])),
-    "ion intensities": ("log", lambda rng: np.round(2 ** (3 * logged()[0]))),
+    "TPM": ("intensities", lambda rng: per_million(counts()[0])),
+    "ion intensities": ("intensities", lambda rng: np.round(2 ** (3 * logged()[0]))),
     "logged arrays": ("none", lambda rng: logged()[0]),
     "logged arrays, one in other units": ("none", lambda rng: logged()[0].mul([1000] + [1] * 39, axis=0)),
     "logged counts": ("none", lambda rng: np.log2(1 + counts()[0])),
@@ -137,6 +176,91 @@ def test_features_with_too_few_observations_are_set_aside():
 def test_a_sample_with_no_counts_is_named():
     X = counts()[0].mul([0] + [1] * 59, axis=0)
     assert ls.analyze(X, 0).findings["text"].str.contains("Nothing is detected in 1 sample: s0").any()
+
+
+@pytest.mark.parametrize(
+    ("make", "transform"),
+    [
+        (lambda rng: with_cell(counts()[0], -1), "counts"),
+        (lambda rng: sparse.csr_array(with_cell(single_cells(), -1).to_numpy()), "counts"),
+        (lambda rng: with_cell(per_million(counts()[0]), -1e-12), "intensities"),
+        (background_subtracted, "intensities"),
+    ],
+)
+def test_small_negatives_among_raw_values_are_zeros(make, transform):
+    X = make(np.random.default_rng(0))
+    with pytest.warns(LoadstoneWarning, match="negative values? as zero"):
+        result = prepared(X)
+    assert result.preprocessing.transform == transform
+    assert (result.matrix.density is not None) == sparse.issparse(X)
+    assert_allclose(result.matrix.to_numpy(), prepared(X * (X > 0)).matrix.to_numpy())
+
+
+@pytest.mark.parametrize("value", [-9, -12345.6])
+def test_a_large_negative_or_a_code_among_counts_is_refused_by_name(value):
+    with pytest.raises(InputError, match=f"lowest is {value}, for g7 in s3"):
+        prepared(with_cell(counts()[0], value))
+
+
+@pytest.mark.filterwarnings("ignore::loadstone.LoadstoneWarning")
+@pytest.mark.parametrize(
+    "make",
+    [
+        background_subtracted,
+        lambda rng: with_cell(counts()[0], -1),
+        lambda rng: proteins(rng)[0].fillna(0),
+        lambda rng: per_million(counts()[0]) / 1e6,
+        lambda rng: np.log2(per_million(counts(level=0.0)[0]) + 0.001),
+    ],
+)
+def test_a_saved_model_reads_its_training_samples_as_the_fit_did(make, tmp_path):
+    X = make(np.random.default_rng(0))
+    analysis = ls.load(ls.analyze(X, 2, n_splits=0).save(tmp_path, report=False))
+    for rows in (slice(None, None, -1), slice(3, 4)):
+        assert_allclose(analysis.project(X.iloc[rows, ::-1]), analysis.scores.iloc[rows], atol=1e-6)
+
+
+def test_the_depth_of_a_small_panel_makes_no_factor_or_a_technical_one():
+    X = panel(np.random.default_rng(0))
+    assert ls.analyze(X, n_splits=0).n_factors == 0
+    for transform in ("log", "none"):
+        assert ls.analyze(X, transform=transform, n_splits=0).factors["grade"].tolist() == ["technical"]
+
+
+def test_the_loading_of_intensities_makes_no_factor():
+    X, scores = logged(p=400)
+    X = 2 ** (X + 14).add(np.random.default_rng(1).normal(0, 0.7, 40), axis=0)
+    analysis = ls.analyze(X, n_splits=0)
+    assert analysis.n_factors == 2
+    assert recovery(analysis, scores) > 0.95
+    assert_allclose(prepared(X, transform="log").matrix.to_numpy(), np.log2(1 + X))
+
+
+def test_zeros_far_below_logged_values_are_gaps():
+    X = proteins(np.random.default_rng(0))[0]
+    with pytest.warns(LoadstoneWarning, match="zeros as missing"):
+        assert_array_equal(prepared(X.fillna(0)).matrix.to_numpy(), X)
+    assert_array_equal(prepared(X.fillna(0), transform="none").matrix.to_numpy(), X.fillna(0))
+    complete = ls.analyze(X.fillna(X.mean()), 2, n_splits=0)
+    with pytest.warns(LoadstoneWarning, match="zeros as missing"):
+        assert_allclose(complete.project(X.fillna(0)), complete.project(X))
+
+
+@pytest.mark.parametrize(("offset", "level"), [(1, -4.0), (1, -1.0), (0.001, -4.0), (0.001, -1.0)])
+def test_logged_features_that_rarely_leave_the_floor_are_dropped(offset, level):
+    raw = counts(200, 600, level=level)[0]
+    X = np.log2(per_million(raw) + offset).to_numpy()
+    result = prepared(sparse.csr_array(X) if offset == 1 else X)
+    assert_array_equal(result.positions, np.flatnonzero((raw > 0).sum() >= 10))
+    assert_array_equal(result.matrix.to_numpy(), X[:, result.positions])
+    assert (result.matrix.density is not None) == (offset == 1)
+    assert len(prepared(X, transform="none").positions) == 600
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if KINDS[kind][0] == "none" and "logged" not in kind])
+def test_other_values_lose_no_feature_and_no_zero(kind):
+    X = KINDS[kind][1](np.random.default_rng(0))
+    assert_array_equal(prepared(X).matrix.to_numpy(), X)
 
 
 def test_infinite_values_are_refused_by_name():

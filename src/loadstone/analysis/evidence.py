@@ -145,11 +145,14 @@ def _last_pass(raw: Matrix, *subsets: Subset) -> list[np.ndarray]:
 
 def _quality(study: Study, sums: np.ndarray) -> pd.DataFrame:
     """Return the measures of each sample that apply to these data."""
-    prepared, measures = study.prepared, level_and_spread(sums) if study.is_wide else {}
-    if prepared.depths is not None:
+    prepared, steps = study.prepared, study.prepared.preprocessing
+    is_raw = steps.transform != "none"
+    measures = level_and_spread(sums) if study.is_wide or is_raw or steps.recognised != "none" else {}
+    # The divisor of intensities is no such measure: in TPM and other shares, biology alone moves it.
+    if prepared.depths is not None and steps.transform == "counts":
         measures.pop("mean_level", None)  # once depth is divided out, it only repeats the share detected
         measures["depth"] = prepared.depths
-    if prepared.preprocessing.transform != "none" or (study.is_wide and prepared.share_zero > _MANY_ZEROS):
+    if is_raw or (study.is_wide and prepared.share_undetected > _MANY_ZEROS):
         measures["share_detected"] = prepared.share_detected
     varying = {name: values for name, values in measures.items() if np.nanmin(values) < np.nanmax(values)}
     return pd.DataFrame(varying, index=study.data.sample_ids)

@@ -59,10 +59,10 @@ def analyze(
     penalty, strength : as in `PenalizedFactorAnalysis`. Without a penalty the fit is maximum likelihood.
     standardize : whether to give each feature unit variance.
     samples, features, samples_in, layer : as in `read`.
-    transform : "counts" corrects for depth and takes logarithms, "log" only takes logarithms, and "none" does
-        neither. "auto" chooses by the look of the values.
-    min_detected : the share of samples in which a feature must be detected. By default only raw counts and
-        intensities are filtered.
+    transform : "counts" and "intensities" normalise each sample and take logarithms, "log" only takes logarithms,
+        and "none" does neither. "auto" chooses by the look of the values.
+    min_detected : the share of samples in which a feature must be detected. By default only raw values, and
+        logarithms of which many sit at a floor, are filtered.
     top : fit only so many features, those that vary most.
     covariates : names of the sample traits whose effects are removed first.
     categorical : names of the sample traits that are categories, though they are coded as numbers.
@@ -109,7 +109,7 @@ def analyze(
         confounded_traits=meaning.confounded_traits,
         enrichment=meaning.enrichment,
         findings=pd.DataFrame(findings, columns=["kind", "text"]),
-        verdict=verdict(factors, tables["modules"], meaning, study.data.raw.shape, was_chosen=n_factors == "auto"),
+        verdict=verdict(factors, tables, meaning, study, was_chosen=n_factors == "auto"),
         run={"command": python_call(analyze, data, keywords), **run, "enrichment": meaning.enrichment_record},
         projector=Projector(preprocessing=study.prepared.preprocessing, scorer=fit.scorer_),
         inputs=input_paths(data, samples, features, gene_sets),

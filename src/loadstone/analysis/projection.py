@@ -15,8 +15,7 @@ from loadstone.io.feature_keys import FeatureKeys
 from loadstone.io.preprocessing import Preprocessing
 from loadstone.io.profiles import Profiles
 from loadstone.io.reading import read
-from loadstone.io.same_scale import require_same_scale
-from loadstone.io.survey import survey
+from loadstone.io.same_scale import on_same_scale
 from loadstone.matrix import as_matrix
 from loadstone.matrix.arrays import Array, like, namespace
 from loadstone.matrix.products import COLUMNS
@@ -73,16 +72,15 @@ class Projector:
         order = present[np.argsort(sources[present])]
         preprocessing, analysed = self.preprocessing.take(order), self.preprocessing.analysed
         raw = as_matrix(profiles.values).take(sources[order], COLUMNS)
-        found = survey(raw, preprocessing.keys.ids)
-        require_same_scale(preprocessing, raw, found)
-        matrix, _ = preprocessing.apply(raw, found.n_gaps > 0)
+        raw, has_gaps = on_same_scale(preprocessing, raw, profiles.sample_ids)
+        matrix, _ = preprocessing.apply(raw, has_gaps)
 
         fitted = (np.cumsum(analysed) - 1)[order[preprocessing.analysed]]
         is_whole = np.array_equal(fitted, np.arange(analysed.sum()))
         ids = profiles.sample_ids.rename("sample")
         data = Data(raw=matrix, sample_ids=ids, feature_ids=preprocessing.keys.ids[preprocessing.analysed])
         scorer = self.scorer if is_whole else self.scorer.restricted(fitted)
-        return data, scorer, self._covariates(profiles), found.n_gaps > 0
+        return data, scorer, self._covariates(profiles), has_gaps
 
     def _matched(self, ids: pd.Index) -> tuple[np.ndarray, np.ndarray]:
         """Return where each stored feature is among `ids` (−1 if nowhere), and the positions of those that are."""

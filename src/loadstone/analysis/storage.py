@@ -14,7 +14,7 @@ from loadstone.estimators.scorer import Scorer
 from loadstone.io.depth import DepthReference
 from loadstone.io.feature_keys import FeatureKeys
 from loadstone.io.model_file import opened_model, write_model
-from loadstone.io.preprocessing import Preprocessing
+from loadstone.io.preprocessing import NORMALISED, Preprocessing
 from loadstone.matrix.standardization import Scaling
 from loadstone.results import Results
 
@@ -25,7 +25,8 @@ _BY_FACTOR = ("loadings", "scores", "standard_errors", "selection_frequency", "i
 _BY_SAMPLE = ("scores", "samples", "traits", "quality", "module_scores")
 _BY_FEATURE = ("features", "feature_annotations", "pca", *(name for name in _BY_FACTOR if name != "scores"))
 _PARTS = ("keys", "depth", "scaling", "preprocessing", "scorer")
-_SETTINGS = ("transform", "pseudocount", "recognised", "whole", "peak", "level_range")
+_SETTINGS: tuple[str, ...] = ("transform", "pseudocount", "zero_is_gap", "allowance", "had_negatives")
+_SETTINGS += ("recognised", "whole", "peak", "level_range")
 
 
 def store(results: Results, projector: Projector, path: Path) -> None:
@@ -98,7 +99,7 @@ def _projector(header: dict[str, Any], entries: dict[str, Any]) -> Projector:
         return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
 
     settings = with_tuples(header["preprocessing"])
-    reference = DepthReference(**arrays("depth")) if settings["transform"] == "counts" else None
+    reference = DepthReference(**arrays("depth")) if settings["transform"] in NORMALISED else None
     coding = Coding(tuple(Covariate(**with_tuples(covariate)) for covariate in header["covariates"]))
     return Projector(
         preprocessing=Preprocessing(

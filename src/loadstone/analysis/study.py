@@ -1,6 +1,7 @@
 """The data of one analysis: read, annotated and preprocessed, with all that can be refused before the fit."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +23,14 @@ from loadstone.matrix import Matrix
 
 GeneSets = Mapping[str, Sequence[str]]
 FEWEST_SAMPLES = 3  # any two samples lie on one line
+# Matches a trait's name in lower case, with spaces between its words. "donor age" and "cells per well" do not match.
+_NAMES_GROUPS = re.compile(
+    r"(?!.*\b(?:per|of|on|to|at|in|since|n|num)\b.)(?:.* |seq|lib)?(?:batch|plate|lane|run|site|cent(?:er|re)|lab|donor"
+    r"|patient|subject|individual|participant|animal|mouse|litter|cage|family|cohort|chip|slide|flow ?cell|pool|plex"
+    r"|well|block|operator|technician|instrument|machine|kit|lot|cluster|replicate) ?(?:id|no|nr|num|number|code)?"
+)
+_MOST_GROUPS = 2 / 3  # of the samples; patients seen twice make a half
+_FEW_LEVELS = 12
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -69,8 +78,31 @@ def read_profiles(data: Any, options: Options) -> Profiles:
             f"{FEWEST_SAMPLES} samples and 2 features. If the table was read the wrong way round, set --samples-in."
         )
     traits = with_categories(plain(profiles.sample_annotations), options.categorical)
-    chosen_columns(traits, options.covariates, "covariates")
-    return replace(profiles, sample_annotations=traits, feature_annotations=plain(profiles.feature_annotations))
+    traits, notes = _with_coded_groups(traits, chosen_columns(traits, options.covariates, "covariates"))
+    annotations = plain(profiles.feature_annotations)
+    return replace(profiles, sample_annotations=traits, feature_annotations=annotations, notes=profiles.notes + notes)
+
+
+def _with_coded_groups(traits: pd.DataFrame, covariates: list[str]) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """Make categories of the whole numbers whose names say that they label groups. Also return notes."""
+    groups, notes = [], []
+    for name, column in traits.items():
+        words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
+        is_named = _NAMES_GROUPS.fullmatch(words)
+        if column.dtype.kind not in "iuf" or not (is_named or name in covariates):
+            continue
+        levels = column.dropna().unique()
+        if not 1 < len(levels) <= _MOST_GROUPS * column.count() or (levels != np.round(levels)).any():
+            continue
+        if is_named:
+            groups.append(name)
+            notes.append(f"Took {name!r} as {len(levels):,} groups, by its name. Rename it if it is a quantity.")
+        elif 2 < len(levels) <= _FEW_LEVELS:
+            notes.append(
+                f"Took the covariate {name!r} as a number, so only a slope is removed. If its {len(levels)} values "
+                f"label groups, add --categorical {name} (categorical= in Python)."
+            )
+    return with_categories(traits, groups), tuple(notes)
 
 
 def prepare_study(
@@ -78,7 +110,12 @@ def prepare_study(
 ) -> Study:
     """Preprocess `raw`, which holds the values of `profiles`, label what is left and `move` it to its device."""
     prepared = prepare(
-        raw, profiles.feature_ids, transform=options.transform, min_detected=options.min_detected, top=options.top
+        raw,
+        profiles.sample_ids,
+        profiles.feature_ids,
+        transform=options.transform,
+        min_detected=options.min_detected,
+        top=options.top,
     )
     sample_ids = profiles.sample_ids.rename("sample")
     if prepared.preprocessing.transform != "none" and (blank := prepared.blank).size:

@@ -1,21 +1,27 @@
 """The outcome in a few plain sentences. They describe covariance, and claim no mechanism."""
 
 from collections.abc import Iterator
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from loadstone.analysis.meaning import Meaning, best_traits
+from loadstone.analysis.study import Study
 from loadstone.checks.residuals import ONE_SAMPLE
+from loadstone.checks.traits import encode
 from loadstone.errors import counted, examples
 
 _NAMED = 8  # in one sentence
+_HANDFUL = 16  # samples; among more, groups that do not overlap are significant
 _MEASURES = {"mean_level": "mean level", "share_detected": "share of features detected"}
 
 
 def verdict(
-    factors: pd.DataFrame, modules: pd.DataFrame, meaning: Meaning, shape: tuple[int, int], was_chosen: bool
+    factors: pd.DataFrame, tables: dict[str, Any], meaning: Meaning, study: Study, was_chosen: bool
 ) -> tuple[str, ...]:
     """Say how many factors there are, which can be trusted, and what they go with."""
+    modules, shape = tables["modules"], study.data.raw.shape
     size = f"{counted(shape[0], 'sample')} × {counted(shape[1], 'feature')}"
     if factors.empty:
         opening = (
@@ -27,8 +33,10 @@ def verdict(
     share = factors.get("refit_variance_share", factors["variance_share"]).sum()
     before = " before shrinkage" * ("refit_variance_share" in factors)
     carry = "carries" if len(factors) == 1 else "carry"
-    opening = f"{counted(len(factors), 'factor')} {carry} {share:.0%} of the variance{before} in {size}."
-    return (opening, *_trust(factors), *_links(factors), *_missed(modules, meaning))
+    amount = "under 1%" if share < 0.01 else f"{share:.0%}"
+    opening = f"{counted(len(factors), 'factor')} {carry} {amount} of the variance{before} in {size}."
+    untested = _untested(factors, tables["scores"], study.traits)
+    return (opening, *_trust(factors), *_links(factors), *untested, *_missed(modules, meaning))
 
 
 def _trust(factors: pd.DataFrame) -> Iterator[str]:
@@ -64,11 +72,34 @@ def _listed(names: list[str]) -> str:
 
 def _links(factors: pd.DataFrame) -> Iterator[str]:
     sound = factors[~factors["grade"].isin(["one-sample", "technical"])]
-    linked = sound[sound["best_trait"] != ""].groupby("best_trait", sort=False)
-    if links := [f"{trait} ({examples(rows.index, 4)})" for trait, rows in linked]:
-        yield f"The scores go with {_listed(links)}."
+    if links := _by_trait(sound):
+        yield f"The scores go with {links}."
+    if links := _by_trait(factors[factors["grade"] == "technical"]):
+        yield f"Scores that may be technical also go with {links}, so sample quality may differ with that."
     if sets := [f"{name} ({factor})" for factor, name in sound["best_gene_set"].items() if name]:
-        yield f"The features with the largest loadings, of either sign, are rich in gene sets such as {'; '.join(sets[:3])}."
+        named = "; ".join(sets[:3])
+        yield f"The features with the largest loadings, of either sign, are rich in gene sets such as {named}."
+
+
+def _by_trait(factors: pd.DataFrame) -> str:
+    linked = factors[factors["best_trait"] != ""].groupby("best_trait", sort=False)
+    return _listed([f"{trait} ({examples(rows.index, 4)})" for trait, rows in linked])
+
+
+def _untested(factors: pd.DataFrame, scores: pd.DataFrame, traits: pd.DataFrame) -> Iterator[str]:
+    """Name the groups that a factor separates completely, where even that is not significant."""
+    for name in factors.index[factors["best_trait"] == ""] if len(scores) <= _HANDFUL else ():
+        if apart := [label for label, column in traits.items() if _separates(scores[name].to_numpy(), column)]:
+            yield f"{name} separates the groups of {_listed(apart)} fully, but the samples are too few to test that."
+
+
+def _separates(scores: np.ndarray, column: pd.Series) -> bool:
+    if isinstance(trait := encode(column), str):
+        return False
+    scores, groups = scores[trait.observed], trait.values[trait.observed]
+    sizes = np.unique(groups, return_counts=True)[1]
+    changes = np.count_nonzero(np.diff(groups[np.argsort(scores)]))
+    return bool(np.ptp(scores) > 0 and sizes.min() > 1 and changes == len(sizes) - 1)
 
 
 def _missed(modules: pd.DataFrame, meaning: Meaning) -> Iterator[str]:

@@ -1,32 +1,47 @@
 """The refusal of new data that are on another scale than the training data, such as counts against logarithms."""
 
 import numpy as np
+import pandas as pd
 
 from loadstone.errors import InputError
+from loadstone.io.placeholders import negatives_as_zeros, zeros_as_gaps
 from loadstone.io.preprocessing import Preprocessing, summable
 from loadstone.io.recognition import LARGEST_LOGARITHM, MOSTLY_WHOLE, appearance, recognise
-from loadstone.io.survey import Survey
+from loadstone.io.survey import Survey, survey
 from loadstone.matrix import Matrix, products
 
 _BEYOND_RANGE = 3.0  # how far the median new sample's level may lie outside the training samples' range
 _ENOUGH_VALUES = 20  # to judge by; fewer may all be small, or all be whole, by chance
+_FEW_NEGATIVE = 0.05  # of the values, where training had none
 
 
-def require_same_scale(stored: Preprocessing, raw: Matrix, found: Survey) -> None:
-    """Refuse `raw`, which holds the features of `stored` and was surveyed as `found`, if its scale is another.
+def on_same_scale(stored: Preprocessing, raw: Matrix, sample_ids: pd.Index) -> tuple[Matrix, bool]:
+    """Return `raw` with its negatives and zeros read as in training, and whether it has gaps. Refuse another scale.
 
-    The tests ignore which feature has which value. So an odd sample on the right scale is left to be flagged.
+    `raw` holds the features of `stored`. The tests ignore which feature has which value. So an odd sample on the
+    right scale is left to be flagged.
     """
-    if difference := _other_kind(stored, found) or _other_size(stored, raw, found):
+    ids = stored.keys.ids
+    found = survey(raw, ids)
+    if not (difference := _other_kind(stored, found)):
+        if stored.transform != "none" and found.n_negative:
+            raw, _ = negatives_as_zeros(raw, found, stored.allowance, (sample_ids, ids), expected=stored.had_negatives)
+            found = survey(raw, ids)
+        elif stored.zero_is_gap and found.features.zeros[stored.levels > 0].any():
+            raw, _ = zeros_as_gaps(raw, found)
+            found = survey(raw, ids)
+    if difference := difference or _other_size(stored, raw, found):
         raise InputError(
             f"These data are not on the scale of the training data: {difference}. Give them as the training file had "
             "them, before Loadstone's own transform, or fit a model to data of this kind."
         )
+    return raw, found.n_gaps > 0
 
 
 def _other_kind(stored: Preprocessing, found: Survey) -> str | None:
     look, were_whole = appearance(found), stored.whole >= MOSTLY_WHOLE
-    if stored.transform != "none" and found.n_negative:
+    many_negative = found.n_negative > _FEW_NEGATIVE * found.samples.nonzero.sum()
+    if stored.transform != "none" and many_negative and not stored.had_negatives:
         return "those were raw values, and these include negative ones"
     if look.size < _ENOUGH_VALUES:
         return None

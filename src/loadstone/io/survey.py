@@ -25,6 +25,10 @@ class Margin:
     total: np.ndarray  # of the absolute values
 
     @property
+    def zeros(self) -> np.ndarray:
+        return np.asarray(self.observed - self.nonzero)
+
+    @property
     def level(self) -> np.ndarray:
         """The mean absolute value, or 0 where nothing is observed."""
         return np.asarray(self.total / np.maximum(self.observed, 1))
@@ -58,6 +62,22 @@ def survey(raw: Matrix, feature_ids: Any) -> Survey:
     )
     glimpse = np.asarray(glimpse if raw.axis == ROWS else glimpse.T, dtype=np.float64)
     return Survey(samples=samples, features=features, n_negative=int(negative[0]), glimpse=glimpse)
+
+
+def lowest_cell(raw: Matrix) -> tuple[float, int, int]:
+    """Return the lowest value, which must be negative, with its row and its column. That takes one pass."""
+    values, places = raw.compute(Request(_lowest, ((raw.axis, None),), (raw.axis, raw.axis)))
+    along = int(values.argmin())
+    i, j = (along, int(places[along])) if raw.axis == ROWS else (int(places[along]), along)
+    return float(values[along]), i, j
+
+
+def _lowest(block: Block, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lowest value in each of a strip's rows or columns, and where it is."""
+    values: Any = block.values if isinstance(block, SparseBlock) else np.nan_to_num(to_host(block.values))
+    lowest = values.min(axis=1 - axis)
+    lowest = lowest.toarray() if isinstance(block, SparseBlock) else lowest
+    return np.nan_to_num(lowest).ravel(), np.ravel(values.argmin(axis=1 - axis))
 
 
 def cells(rows: np.ndarray, columns: np.ndarray, axis: int) -> Request:

@@ -1,0 +1,44 @@
+"""Traits that are coded as numbers, and what the verdict says of traits."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from pipeline.studies import logged
+
+import loadstone as ls
+
+CODES = np.arange(40) % 4 + 1
+
+
+@pytest.mark.parametrize("name", ["batch", "SeqBatch", "Plate_ID", "patient"])
+def test_numbered_batches_are_groups(name):
+    X = logged()[0]
+    shifted = X + np.random.default_rng(1).normal(size=(5, 240))[CODES]
+    sheet = pd.DataFrame({name: CODES}, X.index)
+    plain, batched = (ls.analyze(each, 2, samples=sheet, covariates=name, n_splits=0) for each in (X, shifted))
+    assert_allclose(batched.scores, plain.scores, atol=1e-3)
+    assert f"Took '{name}' as 4 groups" in batched.run["read_notes"][-1]
+    assert_allclose(batched.project(shifted, samples=sheet), batched.scores, atol=1e-9)
+
+
+def test_other_whole_numbers_stay_numbers_and_the_notes_say_so():
+    X = logged()[0]
+    sheet = pd.DataFrame({"dose": CODES, "donor_age": CODES**2, "cells_per_well": CODES, "run": range(40)}, X.index)
+    analysis = ls.analyze(X, 1, samples=sheet, covariates="dose", n_splits=0)
+    assert all(dtype.kind == "i" for dtype in analysis.traits.dtypes)
+    assert "--categorical dose" in analysis.run["read_notes"][-1]
+
+
+def test_three_against_three_are_said_to_separate():
+    X, groups = logged(6, q=0)[0], np.arange(6) % 2
+    sheet = pd.DataFrame({"genotype": np.where(groups, "KO", "WT"), "sex": list("ffmmfm")}, X.index)
+    analysis = ls.analyze(X + np.outer(groups, np.resize([1, -1, 0], 240)), 1, samples=sheet, n_splits=0)
+    assert "F1 separates the groups of genotype fully, but the samples are too few to test that." in analysis.verdict
+
+
+def test_the_trait_of_a_technical_factor_is_named():
+    X = logged(q=0)[0].add(CODES, axis=0)
+    analysis = ls.analyze(X, 1, samples=pd.DataFrame({"site": CODES}, X.index), n_splits=0)
+    assert analysis.factors["grade"].tolist() == ["technical"]
+    assert "also go with site (F1)" in " ".join(analysis.verdict)
