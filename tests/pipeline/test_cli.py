@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import subprocess
@@ -57,6 +58,29 @@ def test_fit_project_and_compare(run):
     for taken in ("X.tsv", "a/scores.tsv", "a/factors.tsv", "a"):
         assert run(f"project a X.tsv --out {taken}")[0] == 2
     assert "and 2 reach 0.6" in run("compare a b")[1]
+
+
+@pytest.mark.parametrize(("name", "separator"), [("p.tsv", "\t"), ("p.csv", ","), ("p.tsv.gz", "\t")])
+def test_scores_are_what_their_name_says_and_never_replace_other_scores(run, name, separator):
+    X = logged(12, 30)[0].rename(index={"s0": "a,b"})
+    for matrix, values in {"X.tsv": X, "fewer.tsv": X[1:], "same_ids.tsv": X + 0.1}.items():
+        write(values, matrix)
+    run("fit X.tsv --out a --factors 2 --splits 0 --no-report")
+    for extra in ("", "--misfit", ""):
+        assert run(f"project a X.tsv --out {name} {extra}")[0] == 0
+    for other in ("fewer.tsv", "same_ids.tsv"):
+        assert "holds other scores" in run(f"project a {other} --out {name}")[1]
+    pd.testing.assert_frame_equal(pd.read_csv(name, sep=separator, index_col=0), table("a/scores.tsv"))
+    assert "written as text" in run("project a X.tsv --out p.xlsx")[1]
+
+
+def test_a_failed_write_names_the_place_and_a_remedy(run, monkeypatch, tmp_path):
+    def fail(descriptor):
+        raise OSError(errno.EFBIG, "File too large")
+
+    write(logged(12, 30)[0])
+    monkeypatch.setattr(os, "fsync", fail)
+    assert f"File too large ({tmp_path / 'a'}). Free some" in run("fit X.tsv --out a --splits 0 --no-report")[1]
 
 
 @pytest.mark.parametrize(("n", "p", "q"), [(6, 5, "auto"), (6, 5, 1), (3, 2, 1), (30, 40, 0)])

@@ -65,6 +65,16 @@ def test_too_little_overlap_is_refused_with_ids_from_both_sides(arrays):
         analysis.project(X.add_prefix("x"))
 
 
+def test_ensembl_ids_match_across_versions_unless_that_is_ambiguous():
+    X = logged()[0].rename(columns=lambda name: f"ENSG{int(name[1:]):011d}")
+    analysis = ls.analyze(X.add_suffix(".3"), 2, n_splits=0)
+    for other in (X, X.add_suffix(".12")):
+        assert_allclose(analysis.project(other.iloc[:, ::-1]), analysis.scores, atol=1e-9)
+    assert compare(analysis, ls.analyze(X, 2, n_splits=0)).n_shared == 240
+    with pytest.warns(ls.LoadstoneWarning, match="lack 1 of.*ENSG00000000000.3"):
+        analysis.project(X.assign(**{"ENSG00000000000.9": 5.0}))
+
+
 def test_covariates_must_be_given_and_known(raw):
     X, sheet, analysis = raw
     with pytest.raises(ls.InputError, match="have no batch, age"):
@@ -110,5 +120,5 @@ def test_compare_matches_factors_across_order_sign_and_scale(arrays):
     assert comparison.n_shared == 500
     assert comparison.matches["first"].tolist() == ["F1", "F2", "F3", ""]
     assert comparison.matches["congruence"][:3].min() > 0.9
-    with pytest.raises(ls.InputError, match="share only 0 features"):
+    with pytest.raises(ls.InputError, match="share no features"):
         compare(first, ls.analyze(labelled(X.to_numpy()[:20, :30]).add_prefix("x"), 1, n_splits=0))

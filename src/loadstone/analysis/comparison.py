@@ -29,8 +29,9 @@ def compare(first: Analysis, second: Analysis) -> Comparison:
     positions = keys.positions_in(others)
     shared = np.flatnonzero(positions >= 0)
     if len(shared) < max(LEAST_OVERLAP * min(len(keys.ids), len(others.ids)), 2):
+        how_many = f"only {counted(len(shared), 'feature')}" if len(shared) else "no features"
         raise InputError(
-            f"The two fits share only {counted(len(shared), 'feature')}. The first has ids like "
+            f"The two fits share {how_many}. The first has ids like "
             f"{examples(keys.ids[:3])}, and the second like {examples(others.ids[:3])}. "
             "Fit both with the same kind of id."
         )

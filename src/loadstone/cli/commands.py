@@ -1,5 +1,6 @@
 """The commands and their options. `actions.py` does the work."""
 
+import errno
 import io
 import sys
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from loadstone import __version__
 from loadstone.errors import InputError
 
 _REFUSED, _INTERRUPTED = 2, 130
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 # Plain help starts several times as fast as Rich's.
 app = typer.Typer(
@@ -83,7 +85,7 @@ def fit(
     features: Annotated[Path | None, Option(metavar="SHEET", help="The features' names, joined by id.")] = None,
     samples_in: SamplesIn = None,
     transform: Annotated[
-        str, Option(metavar="T", help="counts (depth, then logarithms), log, none, or auto to choose.")
+        str, Option(metavar="T", help="counts or intensities (normalise, then log), log, none, or auto to choose.")
     ] = "auto",
     min_detected: Annotated[
         float | None, Option(metavar="SHARE", help="Keep features that are detected in this share of the samples.")
@@ -133,7 +135,9 @@ def fit(
 def project(
     results: Results,
     matrix: Matrix,
-    out: Annotated[Path, Option(metavar="SCORES.tsv", help="The file for the scores.")],
+    out: Annotated[
+        Path, Option(metavar="SCORES.tsv", help="The file for the scores: .tsv or .csv, and then .gz if wanted.")
+    ],
     samples: Samples = None,
     samples_in: SamplesIn = None,
     layer: Layer = None,
@@ -173,7 +177,8 @@ def _actions() -> Iterator[Any]:
         complain(f"Error: {error}")
         raise typer.Exit(_REFUSED) from None
     except OSError as error:
-        complain(f"Error: {error.strerror or error}{f' ({error.filename})' if error.filename else ''}.")
+        remedy = " Free some space, raise the limit, or choose another place with --out." * (error.errno in _NO_ROOM)
+        complain(f"Error: {error.strerror or error}{f' ({error.filename})' if error.filename else ''}.{remedy}")
         raise typer.Exit(_REFUSED) from None
     except MemoryError:
         complain(

@@ -103,7 +103,12 @@ def _staging(folder: Path) -> Iterator[Path]:
     """Lend a new folder inside `folder`, from which a move needs no copy and no space."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder, ignore_cleanup_errors=True) as name:
-        yield Path(name)
+        try:
+            yield Path(name)
+        except OSError as error:
+            if error.errno and error.filename is None:  # a failed write names no file
+                error.filename = str(folder.absolute())
+            raise
 
 
 def _write_durably(path: Path, write: Writer) -> None:

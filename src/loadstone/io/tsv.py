@@ -1,5 +1,6 @@
-"""Tables as tab-separated text that is safe to open in a spreadsheet."""
+"""Tables as delimited text that is safe to open in a spreadsheet."""
 
+import gzip
 from pathlib import Path
 from typing import Any
 
@@ -15,28 +16,38 @@ _NUMBER = r"^[+-]?\d+\.?\d*$"
 _EXACT_POWERS = 22  # of ten, in float64
 
 
+def dialect(path: Path) -> tuple[str, bool]:
+    """Return the separator that a file's name calls for, and whether it calls for gzip."""
+    name = path.name.lower()
+    return "," if name.removesuffix(".gz").endswith(".csv") else "\t", name.endswith(".gz")
+
+
 def write_tsv(table: pd.DataFrame, path: Path) -> None:
-    """Write `table` in UTF-8, with its index first if that has a name. A missing value is an empty cell."""
+    """Write `table` in UTF-8, with its index first if that has a name. A missing value is an empty cell.
+
+    The name of `path` sets the `dialect`.
+    """
+    separator, is_gzipped = dialect(path)
     names = list(table.columns) if table.index.name is None else [table.index.name, *table.columns]
     step = max(_CELLS_AT_A_TIME // len(names), 1)
-    with path.open("wb") as file:
-        file.write(("\t".join(_text(pd.Index(names)).to_pylist()) + "\n").encode())
+    with gzip.GzipFile(path, "wb", compresslevel=6, mtime=0) if is_gzipped else path.open("wb") as file:
+        file.write((separator.join(_text(pd.Index(names), separator).to_pylist()) + "\n").encode())
         for start in range(0, len(table), step):
             part = table.iloc[start : start + step]
-            columns = [] if table.index.name is None else [_text(part.index)]
-            columns += [_cells(column) for _, column in part.items()]
-            lines = pc.binary_join_element_wise(*columns, "\t", null_handling="replace")
+            columns = [] if table.index.name is None else [_text(part.index, separator)]
+            columns += [_cells(column, separator) for _, column in part.items()]
+            lines = pc.binary_join_element_wise(*columns, separator, null_handling="replace")
             file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer())
             file.write(b"\n")
 
 
-def _cells(column: pd.Series) -> Any:
+def _cells(column: pd.Series, separator: str) -> Any:
     if column.dtype.kind == "f":
         numbers = _rounded(column.to_numpy(dtype=np.float64, na_value=np.nan))
         return pa.array(numbers, from_pandas=True).cast(pa.string())
     if column.dtype.kind in "iu":
         return pa.array(column).cast(pa.string())
-    return _text(column)
+    return _text(column, separator)
 
 
 def _rounded(numbers: np.ndarray) -> np.ndarray:
@@ -47,10 +58,10 @@ def _rounded(numbers: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(scales), numbers, np.rint(numbers * scales) / scales) + 0.0  # −0 + 0 is 0
 
 
-def _text(values: pd.Series | pd.Index) -> Any:
+def _text(values: pd.Series | pd.Index, separator: str) -> Any:
     """Return text cells. An apostrophe goes before what a spreadsheet would run, and quotes round what would split."""
     text = pa.array(values.astype(str).to_numpy(dtype=object), pa.string(), mask=np.asarray(values.isna()))
     runs = pc.and_not(pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER))
     text = pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(text, r'[\t\r\n"]'), quoted, text)
+    return pc.if_else(pc.match_substring_regex(text, rf'[{separator}\t\r\n"]'), quoted, text)
