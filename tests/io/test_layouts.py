@@ -319,3 +319,9 @@ def test_the_bundled_study_reads_with_its_sheets():
     assert profiles.values.shape == (38, 3051)
     assert profiles.values[0, 0] == -1.45769
     assert profiles.sample_annotations["leukemia"].value_counts().to_dict() == {"ALL": 27, "AML": 11}
+
+
+def test_counts_beside_fpkm_are_refused_and_not_read_as_further_samples(saved):
+    rows = [["gene", "a_count", "b_count", "a_FPKM", "b_FPKM"], ["ACTB", "5", "7", "0.5", "0.8"]]
+    with pytest.raises(InputError, match=r"several measures of each sample \(count, fpkm\)"):
+        read(saved(text(rows)))

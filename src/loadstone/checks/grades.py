@@ -13,9 +13,9 @@ REPRODUCIBLE = 0.5  # replication
 # A factor on a few genes can be certain while the noise of all the others dilutes its replication.
 SCORES_AGREE = 0.95
 
-# Rank correlations. Biology moves a sample's level and spread more readily than its depth, so those ask for more.
+# Correlations. Biology moves a sample's level and spread more readily than its depth, so those ask for more.
 _TRACKS_COUNTING, _TRACKS_VALUES = 0.6, 0.7
-_IN_VALUE = 0.5  # Pearson's correlation
+_FAIR = 0.5
 _BY_CHANCE = 0.01  # a handful of samples reach any correlation, so it must be significant too
 _STEADY = 1e-3  # a measure that varies by less than this share was equalised, and only rounding is left
 _VARIES = 0.05  # the least coefficient of variation at which depth or detection can make a factor
@@ -71,14 +71,16 @@ def technical_links(
     varies = quality.std() >= _VARIES * quality.mean().abs()
     plausible = [footprints[row.factor].get(row.trait, varies[row.trait]) for row in associations.itertuples()]
     bars = np.where(associations["trait"].isin(["mean_level", "spread"]), _TRACKS_VALUES, _TRACKS_COUNTING)
-    tracks = (associations["effect"] >= bars) & (associations["p_value"] < _BY_CHANCE)
-    # Ranks weigh the flat bulk of the cells that are outside a cell type, so the values themselves must agree too.
+    # Ranks weigh the flat bulk of the cells that are outside a cell type, and values weigh a few far ones. So both
+    # correlations must be fair, and one of them must pass the bar.
     measures = quality.assign(depth=np.log(quality["depth"])) if "depth" in quality else quality
-    agrees = [
-        passed and abs(scores[row.factor].corr(measures[row.trait])) >= _IN_VALUE
-        for passed, row in zip(tracks, associations.itertuples(), strict=True)
+    ranks = np.where(associations["p_value"] < _BY_CHANCE, associations["effect"], 0.0)
+    values = [
+        abs(scores[row.factor].corr(measures[row.trait])) if rank >= _FAIR else 0.0
+        for rank, row in zip(ranks, associations.itertuples(), strict=True)
     ]
-    links = associations.assign(is_technical=np.array(agrees, dtype=bool) & np.array(plausible, dtype=bool))
+    tracks = (np.array(values) >= _FAIR) & (np.maximum(ranks, values) >= bars)
+    links = associations.assign(is_technical=tracks & np.array(plausible, dtype=bool))
     best = links.sort_values(["is_technical", "effect"], ascending=False).drop_duplicates("factor").set_index("factor")
     return pd.DataFrame(
         {

@@ -84,6 +84,7 @@ LAYOUTS = (
 )
 POSITION = _any_of(_POSITION)
 EFFECTS = _any_of(_EFFECT)  # annotations beside samples; but a table of nothing else is a matrix of ratios
+MEASURE_SUFFIX = _any_of(r"(.+)[ _.](?:read[ _.]?|raw[ _.]?|expected[ _.]?)?(count|fpkm|rpkm|tpm|cpm)s?")
 TOOL_SUMMARIES = _any_of(*(layout.summary_rows for layout in LAYOUTS))
 TOTALS = _any_of(r"(?:grand |row ?|col(?:umn)? ?)?(?:totals?|sums?|means?|average|median):?")
 
@@ -115,6 +116,7 @@ ANNOTATIONS = {
         SAMPLE_CORNER.pattern,
         "sum|mean|average|median",
         r"id|age|sex|gender|batch|plate|group|class|label|condition|treatment|dose|replicate|time[ _.]?point",
+        r"bmi|rin|pmi|time|days?|hours?|lane|run",
     ),
 }
 

@@ -9,9 +9,12 @@ from typing import Any
 import pandas as pd
 
 from loadstone.errors import InputError, LoadstoneWarning, counted, examples
+from loadstone.io.layouts import MEASURE_SUFFIX
 from loadstone.memory import require_memory
 
 _BYTES_PER_ID = 120  # a short Python string, and its place in a hash table
+
+_NAMES_LOOKED_AT = 5_000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
@@ -73,6 +76,7 @@ def labelled(values: Any, samples: pd.DataFrame, features: pd.DataFrame, notes: 
             f"Sample ids are repeated: {examples(repeated)}. Give each sample its own id. If these are "
             "features, say which way round the table is with --samples-in (samples_in= in Python)."
         )
+    _require_one_measure(samples.index[:_NAMES_LOOKED_AT])
     return Profiles(
         values=values,
         sample_ids=samples.index,
@@ -81,6 +85,17 @@ def labelled(values: Any, samples: pd.DataFrame, features: pd.DataFrame, notes: 
         feature_annotations=features,
         notes=tuple(notes),
     )
+
+
+def _require_one_measure(ids: pd.Index) -> None:
+    """Refuse a table that gives each sample twice, as S1_count and S1_fpkm."""
+    parts = [match.groups() for name in ids if (match := MEASURE_SUFFIX.fullmatch(name))]
+    measures = sorted({measure.lower() for _, measure in parts})
+    if len(measures) > 1 and len({sample for sample, _ in parts}) < len(parts):
+        raise InputError(
+            f"The table holds several measures of each sample ({examples(measures)}), which would pass for further "
+            "samples. Keep the columns of one measure; counts are best."
+        )
 
 
 def repeated_ids(ids: pd.Index) -> pd.Index:

@@ -154,7 +154,7 @@ def _checks(results: Results) -> Iterator[str]:
         yield (
             f"Replication was the median Tucker congruence between the loadings fitted to two disjoint halves of the "
             f"samples, over {counted(run['n_splits'], 'random split')}. A factor was graded reproducible at "
-            f"{REPRODUCIBLE} or more, or if the two halves' fits gave scores that correlated at {SCORES_AGREE} or more, "
+            f"{REPRODUCIBLE} or more, or if the two halves' scores correlated at {SCORES_AGREE} or more, "
             "unless one sample held over half of its score variance or it tracked a measure of sample quality."
         )
         measured = "Selection frequencies" if results.standard_errors is None else "Standard errors of the loadings"
