@@ -17,8 +17,9 @@ def strongest_pairs(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.nda
     bands = cuts(len(vectors), -(-len(vectors) // _TILE))
     best = _Best(count)
     with progress.task("Scanning pairs", len(bands)) as advance:
-        # The shortest bands go first, so that the bar is high before most of the work starts.
-        for found in in_threads(partial(_scan_band, vectors, bands[k:], best) for k in reversed(range(len(bands)))):
+        # A few short bands go first, to raise the bar. The others shorten, so that the threads end together.
+        order = sorted(range(len(bands)), key=lambda k: (not len(bands) - 6 <= k < len(bands) - 2, k))
+        for found in in_threads(partial(_scan_band, vectors, bands[k:], best) for k in order):
             best.add(*found)
             advance()
     order = np.lexsort((*best.pairs.T[::-1], -np.abs(best.values)))

@@ -13,6 +13,7 @@ from loadstone.matrix.standardization import Standardized
 
 DEFAULT_TOL = 0.02  # nats of total log-likelihood
 _SINGLE_TOL = 1e-3  # the tightest tolerance that float32 products can meet
+_FEATURES_PER_VECTOR = 30
 _SMALL_CELLS = 30_000
 _ROUGH_NATS_PER_FEATURE = 0.05  # sampling noise costs half a nat for each loading
 
@@ -36,7 +37,9 @@ def fit_common_factors(
     Z, n = study.Z, study.Z.shape[0]
     if Z.has_gaps:
         return fit_with_gaps(study, q, tol=tol, max_iter=max_iter, seed=seed)
-    if (root := compress(Z)) is not None:
+    # A rough fit needs no test of fit, and its few steps cost less than a large p × p matrix does.
+    iterates = tol >= rough_tol(study) and Z.place == "memory" and Z.shape[1] > _FEATURES_PER_VECTOR * (q + 8)
+    if not iterates and (root := compress(Z)) is not None:
         # In float64 on a small root, further steps cost next to nothing, and see through flat stretches.
         tol = min(tol, _SINGLE_TOL) if root.R.dtype == "float64" and tol <= DEFAULT_TOL else tol
         return fit_root(root, n, q, tol=tol, max_iter=max_iter, seed=seed)

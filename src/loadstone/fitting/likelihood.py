@@ -64,7 +64,7 @@ def fit_likelihood(Z: Matrix, n: int, q: int, *, tol: float, max_iter: int, seed
     with progress.task("Fitting") as advance:
         search = _Search(spectrum, n, q, 2 * tol / n, max_iter, advance)
         best, n_iter, converged = search.descend(like(np.zeros(p), Z.template, "float64"))
-        if not spectrum.is_exact:
+        if not spectrum.is_exact and tol < 1:  # its rounding errors come to a fraction of a nat
             spectrum.refresh()
             best = search.measure(best.x, namespace(best.x).exp(-best.x), best.lacking)
         if p <= FEW_FEATURES and spectrum.is_exact and converged and tol < _SCOUTING_NATS:

@@ -137,16 +137,19 @@ class BlockSpectrum:
     def update(self, weights: Array) -> float:
         weights = like(weights / self.n, self._images)
         old, m = self._size, min(self.m, self._size)
-        weighted = self._images[:old, :] * weights
+        weighted = self._images[:m, :] * weights
         known = weighted @ self._images[:old, :].T
         # Take off what the basis already holds of Z W Zᵀ u, so that the residual keeps its digits in float32.
-        residual, image = self.Z.round_trip(weighted[:m, :].T, (known[:m, :] @ self._directions[:old, :]).T)
+        residual, image = self.Z.round_trip(weighted.T, (known @ self._directions[:old, :]).T)
         del weighted
         orthonormal = self._extend(residual.T, image.T)
-        projected = np.zeros((old + m, old + m))
-        projected[old:] = to_host((self._images[old : old + m, :] * weights) @ self._images[: old + m, :].T)
-        projected[:old, :old], projected[:old, old:] = to_host(known), projected[old:, :old].T
-        projected = orthonormal.T @ (projected + projected.T) @ orthonormal / 2
+        del residual, image
+        projected = np.zeros((old + m, old + m))  # block by block, in its lower triangle
+        projected[:old, :m] = to_host(known).T
+        for start, stop, first in ((m, old, m), (old, old + m, 0)):
+            block = (self._images[start:stop, :] * weights) @ self._images[first:stop, :].T
+            projected[start:stop, first:stop] = to_host(block)
+        projected = orthonormal.T @ (np.tril(projected) + np.tril(projected, -1).T) @ orthonormal
 
         values, vectors = np.linalg.eigh(projected)
         best, others = vectors[:, ::-1][:, :m], vectors[:, ::-1][:, m:]
@@ -195,7 +198,8 @@ class BlockSpectrum:
         """Replace the basis with these combinations of it."""
         mix, size = like(coefficients, self._images), coefficients.shape[0]
         for basis in (self._directions, self._images):
-            basis[:size, :] = mix @ basis[: self._size, :]
+            for span in cuts(basis.shape[1], 1 + (basis.shape[1] > 2**12)):  # halves the temporary
+                basis[:size, span] = mix @ basis[: self._size, span]
             if size < self.m:  # the data have no more directions
                 basis[size : self.m, :] = 0.0
         self._size = size
