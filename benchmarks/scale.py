@@ -6,9 +6,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -17,6 +20,7 @@ from scipy import sparse
 import loadstone as ls
 from benchmarks.data import Studies
 from benchmarks.harness import Table, duration, peak_bytes, timed
+from loadstone import progress
 
 CAP_BYTES = 1_000_000_000  # on all the private memory of the process, libraries included
 
@@ -101,16 +105,19 @@ def files() -> None:
             cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
             start = time.perf_counter()
             child = subprocess.Popen(command, preexec_fn=cap, stdout=subprocess.DEVNULL)
-            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)  # its counters last until it is reaped
-            seconds, read = time.perf_counter() - start, psutil.Process(child.pid).io_counters().read_chars
-            _, status, usage = os.wait4(child.pid, 0)
+            process, resident = psutil.Process(child.pid), 0
+            # Its counters last until it is reaped. The kernel's own peak would include this process, before the exec.
+            while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG):
+                resident = max(resident, process.memory_info().rss)
+                time.sleep(0.02)
+            seconds, read, status = time.perf_counter() - start, process.io_counters().read_chars, child.wait()
             found = "failed" if status else len((out / "factors.tsv").read_text().splitlines()) - 1
             size = path.stat().st_size
             table.row(
                 f"{n:,} x {p:,}",
                 f"{size / 1e9:.1f} GB",
                 duration(seconds),
-                f"{usage.ru_maxrss / 1e6:.2f} GB",
+                f"{resident / 1e9:.2f} GB",
                 f"{read / size:.0f}",
                 found,
             )
@@ -121,7 +128,7 @@ def cluster() -> None:
     import dask.array as da
     from distributed import Client, LocalCluster, wait
 
-    columns = "Shape", "One worker", "Two workers", "Ratio", "Steps", "Moved in all", "Data"
+    columns = "Shape", "One worker", "Two workers", "Ratio", "Steps", "Moved in each", "Moved in all", "Data"
     table = Table("Dask, q = 20, with one thread in each worker process", *columns)
     for n, p in ((100_000, 10_000), (400_000, 2_000)):
         loadings, rows = dask.delayed(sparse_loadings)(20, p), n // 40
@@ -131,15 +138,25 @@ def cluster() -> None:
         seconds = {}
         for workers in (1, 2):
             options = {"n_workers": workers, "threads_per_worker": 1, "memory_limit": 0, "dashboard_address": None}
+            # Workers load BLAS as they start, so they must inherit this.
             single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-            with LocalCluster(host="127.0.0.1", env=single, **options) as local, Client(local):
+            with patch.dict(os.environ, single), LocalCluster(host="127.0.0.1", **options) as local, Client(local):
                 wait(data := X.persist())
                 ls.FactorAnalysis(2).fit(data[:, :50])  # so that the workers' imports are not timed
-                before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
-                seconds[workers], fit = timed(partial(ls.FactorAnalysis(20, rotation=None).fit, data), most=1)
-                moved = psutil.net_io_counters(pernic=True)["lo"].bytes_sent - before
+                sent = [_loopback_bytes()]
+                with progress.reported_to(partial(_each_step, sent)):
+                    seconds[workers], fit = timed(partial(ls.FactorAnalysis(20, rotation=None).fit, data), most=1)
+                moved = np.median(np.diff(sent[1:])), _loopback_bytes() - sent[0], X.nbytes
         times = duration(seconds[1]), duration(seconds[2]), f"{seconds[1] / seconds[2]:.2f}"
-        table.row(f"{n:,} x {p:,}", *times, fit.n_iter_, f"{moved / 1e6:,.0f} MB", f"{X.nbytes / 1e6:,.0f} MB")
+        table.row(f"{n:,} x {p:,}", *times, fit.n_iter_, *(f"{each / 1e6:,.0f} MB" for each in moved))
+
+
+def _loopback_bytes() -> int:
+    return int(psutil.net_io_counters(pernic=True)["lo"].bytes_sent)
+
+
+def _each_step(sent: list[int], *_: object) -> nullcontext[Callable[[], None]]:
+    return nullcontext(lambda: sent.append(_loopback_bytes()))
 
 
 def gpu() -> None:
