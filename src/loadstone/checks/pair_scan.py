@@ -18,8 +18,8 @@ def strongest_pairs(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.nda
     best = _Best(count)
     with progress.task("Scanning pairs", len(bands)) as advance:
         # A few short bands go first, to raise the bar. The others shorten, so that the threads end together.
-        order = sorted(range(len(bands)), key=lambda k: (not len(bands) - 6 <= k < len(bands) - 2, k))
-        for found in in_threads(partial(_scan_band, vectors, bands[k:], best) for k in order):
+        turns = sorted(range(len(bands)), key=lambda k: (not len(bands) - 6 <= k < len(bands) - 2, k))
+        for found in in_threads(partial(_scan_band, vectors, bands[k:], best) for k in turns):
             best.add(*found)
             advance()
     order = np.lexsort((*best.pairs.T[::-1], -np.abs(best.values)))
