@@ -108,7 +108,8 @@ def grades(
     rules = {
         "one-sample": top_sample_share > ONE_SAMPLE,
         "technical": np.asarray(is_technical, dtype=bool),
-        "reproducible": (replication >= REPRODUCIBLE) | (score_agreement >= SCORES_AGREE),
+        # To the two decimals that are shown, so that no factor reads "0.50, weak".
+        "reproducible": (replication.round(2) >= REPRODUCIBLE) | (score_agreement.round(2) >= SCORES_AGREE),
         "unchecked": np.isnan(replication),
     }
     return np.select(list(rules.values()), list(rules), default="weak").astype(object)
