@@ -87,7 +87,7 @@ def examine(fit: FactorEstimator, study: Study, options: Options) -> Evidence:
             rule: attempt(f"The {rule} rule", choose_n_factors, part, rule, covariates=covariates)
             for rule in METHODS[1:]
         }
-        if getattr(fit, "is_sparse", False) and options.penalty != "adaptive" and fit.n_factors_:
+        if fit.is_sparse and options.penalty != "adaptive" and fit.n_factors_:
             alike = {name: getattr(fit, name) for name in ("penalty", "standardize", "sample_noise")}
             path = attempt("The path of strengths", penalty_path, part, fit.n_factors_, covariates=covariates, **alike)
     with progress.task("Comparing with PCA"):

@@ -29,7 +29,7 @@ def factor_table(
     if hasattr(fit, "refit_variance_shares_"):
         shares = {"variance_share": fit.variance_shares_, "refit_variance_share": fit.refit_variance_shares_}
     dof, deviations = len(diagnosis.scores) - scaling.coefficients.shape[1], scaling.deviations / fit.scale_
-    if getattr(fit, "is_sparse", False):
+    if fit.is_sparse:
         selected = np.count_nonzero(fit.loadings_, axis=0)
     else:
         selected = np.array([beyond_noise(column, deviations, dof).sum() for column in fit.unshrunk_loadings_.T], int)

@@ -8,6 +8,7 @@ import pandas as pd
 from loadstone.analysis.evidence import Evidence
 from loadstone.analysis.study import Study
 from loadstone.estimators.base import FactorEstimator, factor_names
+from loadstone.model.factor_model import FactorModel
 
 
 def fit_tables(fit: FactorEstimator, study: Study, evidence: Evidence) -> dict[str, Any]:
@@ -57,12 +58,10 @@ def fit_tables(fit: FactorEstimator, study: Study, evidence: Evidence) -> dict[s
 
 
 def _features(fit: FactorEstimator, study: Study) -> pd.DataFrame:
-    common = np.einsum("jk,kl,jl->j", fit.loadings_, fit.factor_covariance_, fit.loadings_)
-    total = common + fit.unique_variances_
     columns = {
         "name": study.feature_names,
         "unique_variance": fit.unique_variances_,
-        "communality": np.divide(common, total, out=np.zeros_like(total), where=total > 0),
+        "communality": FactorModel(fit.loadings_, fit.unique_variances_, fit.factor_covariance_).communalities,
         "mean": fit.mean_,
         "scale": fit.scale_,
     }

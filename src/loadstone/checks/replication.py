@@ -232,10 +232,7 @@ def _fit_half(
     matching = np.zeros((solution.unshrunk.shape[1], len(order)))
     matching[order[order >= 0], order >= 0] = signs[order >= 0]
     coefficients = solution.unshrunk @ matching
-    if getattr(fit, "is_sparse", False):
-        selected = solution.loadings @ matching != 0
-    else:
-        selected = beyond_noise(coefficients, units, study.dof)
+    selected = solution.loadings @ matching != 0 if fit.is_sparse else beyond_noise(coefficients, units, study.dof)
     half = _Half(
         coefficients=scaling.spread(coefficients), selected=scaling.spread(selected), dof=study.dof, matched=order >= 0
     )

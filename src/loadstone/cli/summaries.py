@@ -19,6 +19,7 @@ _NUMERIC = ("Share", "Replication", "Congruence")
 _NAMES_WIDTH, _TRAIT_WIDTH = 70, 16
 _MODULES_SHOWN = 2
 _SAME, _SIMILAR = 0.9, 0.6  # congruence
+_NOTABLE_SHRINKAGE = 0.9
 
 
 def show_fit(results: Results, folder: Path, report: Path | None) -> None:
@@ -44,7 +45,7 @@ def show_projection(factors: pd.DataFrame, n: int, cautions: Sequence[str], path
     """Print what was scored, and what to be careful of."""
     out, shrinkage = console(), factors["score_shrinkage"]
     lines = [f"Scored {counted(n, 'sample')} on {counted(len(factors), 'factor')}."]
-    if shrinkage[shrinkage > 0].min() < _SAME:
+    if shrinkage[shrinkage > 0].min() < _NOTABLE_SHRINKAGE:
         factor = shrinkage[shrinkage > 0].idxmin()
         lines.append(
             f"New samples' scores spread less than the training samples' do: {shrinkage[factor]:.0%} as much on "

@@ -66,6 +66,11 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
     def resample(self, study: Standardized, q: int) -> Solution:
         """Fit other samples as this fitted estimator was fitted: from a fresh start, roughly, and silently."""
 
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the fit makes exact zeros."""
+        return False
+
     def for_features(self, columns: np.ndarray) -> Self:
         """Return an estimator whose `resample` suits data that hold only these features."""
         return self
@@ -142,11 +147,9 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         """Return each sample's (n,) log-likelihood under `model_`, from its observed cells."""
         check_is_fitted(self, "scorer_")
         Z, scaling = self.scorer_.view(accept(X, self), covariates), self.scorer_.scaling
-        deviations = scaling.deviations[scaling.active]
-        loadings = self.loadings_[scaling.active] @ _root(self.factor_covariance_)
-        unique = self.unique_variances_[scaling.active]
-        if self._standardized:
-            loadings, unique = loadings * deviations[:, None], unique * deviations**2
+        deviations, scale = scaling.deviations[scaling.active], self.scale_[scaling.active]
+        loadings = self.loadings_[scaling.active] @ _root(self.factor_covariance_) * scale[:, None]
+        unique = self.unique_variances_[scaling.active] * scale**2
         return sample_fit(Z.adjusted(columns=deviations), loadings, unique).log_densities
 
     def score(self, X: Any, y: Any = None, covariates: Any = None) -> float:
@@ -216,7 +219,6 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         """Orient `solution` and set the shared attributes. Return the orientation, for anything else to follow."""
         orientation = orient(solution.loadings, solution.factor_covariance)
         scaling, units = scaling.shifted(solution.shift), self.analysed_deviations(scaling)
-        self._standardized = bool(self.standardize)
         unshrunk = orientation.columns(solution.unshrunk)
         self.loadings_ = scaling.spread(orientation.columns(solution.loadings))
         self.unshrunk_loadings_ = scaling.spread(unshrunk)

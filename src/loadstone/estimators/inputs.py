@@ -60,7 +60,6 @@ def accept(X: Any, estimator: Any = None, *, reset: bool = False) -> Data:
     p = data.raw.shape[1]
     if estimator is not None and reset:
         estimator.n_features_in_ = p
-        vars(estimator).pop("feature_names_in_", None)
     elif estimator is not None and p != estimator.n_features_in_:
         raise InputError(f"X has {p} features, but the model was fitted to {estimator.n_features_in_}.")
     return data

@@ -14,7 +14,6 @@ from loadstone.fitting.common_factors import fit_common_factors, fit_root, preci
 from loadstone.fitting.compression import root_of_covariance
 from loadstone.fitting.fit_test import fit_test, model_dof
 from loadstone.fitting.likelihood import LikelihoodFit
-from loadstone.matrix import products
 from loadstone.matrix.standardization import Scaling, Standardized
 from loadstone.model.posterior import factor_posterior
 from loadstone.model.rotation import ROTATIONS, find_rotation
@@ -164,10 +163,5 @@ class FactorAnalysis(FactorEstimator):
 
 def _log_jacobian(study: Standardized) -> float:
     """Return what turns the log-likelihood of the standardised, weighted rows into that of the input."""
-    (n, p), log_scales = study.Z.shape, np.log(study.scaling.deviations[study.scaling.active])
-    per_feature = np.column_stack([np.ones(p), log_scales])
-    sums = np.tile(per_feature.sum(axis=0), (n, 1))
-    if study.Z.has_gaps:
-        (sums,) = study.Z.adjusted(dtype="float64").compute(products.mask_times(per_feature))
-    gained = 0.0 if study.weights is None else sums[:, 0] @ np.log(study.weights) / 2
-    return float(gained - sums[:, 1].sum())
+    gained = 0.0 if study.weights is None else study.Z.row_counts() @ np.log(study.weights) / 2
+    return float(gained - study.counts @ np.log(study.scaling.deviations[study.scaling.active]))

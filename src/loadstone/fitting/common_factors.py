@@ -31,15 +31,18 @@ def rough_tol(study: Standardized) -> float:
 
 
 def fit_common_factors(
-    study: Standardized, q: int, *, tol: float, max_iter: int = 1000, seed: int = 0
+    study: Standardized, q: int, *, tol: float, max_iter: int = 1000, seed: int = 0, root: Root | None = None
 ) -> LikelihoodFit:
-    """Fit `q` factors to within `tol` nats. The result is on the standardised scale, for the active features."""
+    """Fit `q` factors to within `tol` nats. The result is on the standardised scale, for the active features.
+
+    A caller that has compressed the study already passes the `root`.
+    """
     Z, n = study.Z, study.Z.shape[0]
     if Z.has_gaps:
         return fit_with_gaps(study, q, tol=tol, max_iter=max_iter, seed=seed)
     # A rough fit needs no test of fit, and its few steps cost less than a large p × p matrix does.
     iterates = tol >= rough_tol(study) and Z.place == "memory" and Z.shape[1] > _FEATURES_PER_VECTOR * (q + 8)
-    if not iterates and (root := compress(Z)) is not None:
+    if not iterates and (root := root or compress(Z)) is not None:
         # In float64 on a small root, further steps cost next to nothing, and see through flat stretches.
         tol = min(tol, _SINGLE_TOL) if root.R.dtype == "float64" and tol <= DEFAULT_TOL else tol
         return fit_root(root, n, q, tol=tol, max_iter=max_iter, seed=seed)

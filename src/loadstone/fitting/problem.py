@@ -89,7 +89,7 @@ def prepare(study: Standardized, q: int, scales: np.ndarray | None, *, tol: floa
     root = None if has_gaps else compress(study.Z)
     study = study.kept() if root is None else study
     if has_gaps or in_noise_units:
-        model = fit_common_factors(study, q, tol=tol, seed=seed)
+        model = fit_common_factors(study, q, tol=tol, seed=seed, root=root)
     if scales is None:
         scales, unit = 1 / np.sqrt(model.unique_variances), 1.0
     else:

@@ -11,7 +11,7 @@ import numpy as np
 
 from loadstone import memory
 from loadstone.matrix import products
-from loadstone.matrix.arrays import Array, cast, cuts, like, namespace, part, to_host, zeros
+from loadstone.matrix.arrays import Array, cast, cuts, is_single, like, namespace, part, to_host, zeros
 from loadstone.matrix.blocks import Block, DenseBlock, Elementwise
 from loadstone.matrix.products import COLUMNS, ROWS, Operand, Request
 from loadstone.matrix.stores import LocalStore, Store, holding
@@ -36,7 +36,7 @@ class Matrix:
 
     @property
     def dtype(self) -> str:
-        return "float32" if self.template.dtype == namespace(self.template).float32 else "float64"
+        return "float32" if is_single(self.template) else "float64"
 
     def spans(self, axis: int) -> bool:
         """Tell whether every strip holds the whole of `axis`."""
