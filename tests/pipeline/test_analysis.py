@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pipeline.studies import counts, labelled, logged
-from planted import best_correlations
+from planted import best_correlations, planted
 from scipy import sparse
 
 import loadstone as ls
@@ -37,6 +37,14 @@ def test_the_tables_are_those_of_the_estimator():
     assert_allclose(analysis.factors["variance_share"].sum(), fit.model_.communalities.mean(), atol=1e-4)
     assert analysis.rules.index[0] == "balanced"
     assert repr(analysis) == "Analysis(2 factors of 40 samples × 60 features)"
+
+
+def test_the_rules_say_why_an_eigenvalue_above_the_line_is_not_counted():
+    X = planted(100, 2000, 3).X
+    X[:30, ::3] = np.nan
+    rule = ls.analyze(X, transform="none", n_splits=0).rules.loc["balanced"]
+    assert rule["n_factors"] == 3
+    assert rule["note"].startswith("The pattern of gaps accounts for")
 
 
 def test_a_factor_is_matched_to_its_trait_and_its_gene_set():

@@ -10,6 +10,8 @@ from loadstone.analysis.study import Study
 from loadstone.estimators.base import FactorEstimator, factor_names
 from loadstone.model.factor_model import FactorModel
 
+_AT_LIMIT = "It stopped at its limit, and there may be more."
+
 
 def fit_tables(fit: FactorEstimator, study: Study, evidence: Evidence) -> dict[str, Any]:
     """Return the fields of `Results` that only label what was computed."""
@@ -83,6 +85,6 @@ def _rules(evidence: Evidence) -> pd.DataFrame:
     counts = {"balanced": evidence.spectrum, **evidence.other_counts}
     columns = {
         "n_factors": [count.n_factors for count in counts.values()],
-        "note": ["It stopped at its limit, and there may be more." * bool(count.at_limit) for count in counts.values()],
+        "note": [_AT_LIMIT if count.at_limit else count.note or "" for count in counts.values()],
     }
     return pd.DataFrame(columns, pd.Index(list(counts), name="method"))
