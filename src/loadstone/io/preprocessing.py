@@ -95,7 +95,8 @@ def prepare(
     top : keep only so many features, those that vary most after the transform.
     """
     found = survey(raw, feature_ids)
-    recognised, looks = recognise(found)
+    look = appearance(found)  # of the values above zero, which no step below changes
+    recognised, looks = recognise(found, look)
     chosen = recognised if transform == "auto" else transform
     if chosen != "none" and recognised == "none" and found.n_negative:
         raise InputError(
@@ -105,8 +106,8 @@ def prepare(
     notes = [f"The values {looks}." if transform == "auto" else f"The transform is {chosen!r}, as asked."]
     if transform == "none" and recognised != "none":
         notes.append(doubt(f"The values {looks}, but are analysed as they are, so the largest may dominate."))
-    had_negatives, look = found.n_negative > 0, appearance(found)
-    is_gap = transform == "auto" and chosen == "none" and zero_is_gap(found)
+    had_negatives = found.n_negative > 0
+    is_gap = transform == "auto" and chosen == "none" and zero_is_gap(found, look)
     if had_negatives and chosen != "none":
         raw, note = negatives_as_zeros(raw, found, look.allowance, (sample_ids, feature_ids))
         found, notes = survey(raw, feature_ids), [*notes, note]
@@ -114,8 +115,8 @@ def prepare(
         raw, note = zeros_as_gaps(raw, found)
         found, notes = survey(raw, feature_ids), [*notes, note]
 
-    unit = pseudocount(found) if chosen in ("log", "intensities") else 1.0
-    floor = detection_floor(found) if chosen == "none" and not is_gap else None
+    unit = pseudocount(found, look) if chosen in ("log", "intensities") else 1.0
+    floor = detection_floor(found, look) if chosen == "none" and not is_gap else None
     by_sample, by_feature = (
         margin.clear if chosen != "none" and unit >= 1 else margin.nonzero for margin in _above(floor, raw, found)
     )

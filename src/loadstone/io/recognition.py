@@ -63,9 +63,8 @@ def appearance(found: Survey) -> Appearance:
     )
 
 
-def recognise(found: Survey) -> tuple[str, str]:
+def recognise(found: Survey, look: Appearance) -> tuple[str, str]:
     """Return the transform that suits the values ("counts", "intensities" or "none"), and what they look like."""
-    look = appearance(found)
     transform, looks = _by_shape(found, look)
     if found.n_negative and (transform == "none" or _is_signed(found, look)):
         return "none", "include negative numbers"
@@ -136,9 +135,9 @@ def _is_signed(found: Survey, look: Appearance) -> bool:
     return bool(np.median(ordered[-len(means) // 20 :]) < _LONG_TAIL * np.median(ordered[: len(means) // 2]))
 
 
-def detection_floor(found: Survey) -> float | None:
+def detection_floor(found: Survey, look: Appearance) -> float | None:
     """Return the value that stands for "not detected" among logarithms, if many cells have it."""
-    values, look = found.glimpse[~np.isnan(found.glimpse)], appearance(found)
+    values = found.glimpse[~np.isnan(found.glimpse)]
     if len(found.features.total) < _FEWEST_FEATURES or look.peak <= 2 or not values.size:
         return None
     above = values[values > values.min()]
@@ -147,12 +146,12 @@ def detection_floor(found: Survey) -> float | None:
     return float(values.min()) if is_floor and not (look.peak == _PERCENT and _is_bounded(look)) else None
 
 
-def zero_is_gap(found: Survey) -> bool:
+def zero_is_gap(found: Survey, look: Appearance) -> bool:
     """Whether the values lie so far above zero that a zero among them can only stand for a missing one."""
     positive = found.glimpse > 0
     if found.n_negative or positive.mean() < 1 - _MOST_GAPS or len(found.features.total) < _FEWEST_FEATURES:
         return False
-    look, values = appearance(found), np.where(positive, found.glimpse, np.nan)
+    values = np.where(positive, found.glimpse, np.nan)
     least = np.where(positive, values, np.inf).min(axis=1, keepdims=True)
     tied = np.count_nonzero(values == least) - len(values)
     deviations = _moments(values)[1]
@@ -162,12 +161,11 @@ def zero_is_gap(found: Survey) -> bool:
     return bool(is_far and look.low > _FAR_OVERALL * _moments(values[positive][:, None])[1][0])
 
 
-def pseudocount(found: Survey) -> float:
+def pseudocount(found: Survey, look: Appearance) -> float:
     """Return c for log2(1 + x/c): 1, unless that is far from the smallest values that the assay reports.
 
     Ion intensities start in the thousands. With c = 1, whether a cell is zero would outweigh all else.
     """
-    look = appearance(found)
     far = look.peak <= 1 or _are_shares(found, look) or (look.low >= 10 and found.features.zeros.any())
     return float(10 ** np.floor(np.log10(look.low))) if far and look.low > 0 else 1.0
 

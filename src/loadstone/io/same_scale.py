@@ -52,7 +52,7 @@ def _other_kind(stored: Preprocessing, found: Survey) -> str | None:
             look.peak <= LARGEST_LOGARITHM and look.whole < 1 and (were_whole or look.peak < 10 * look.median)
         )
         return "those were raw values, and these look like logarithms" if differ and looks_logged else None
-    recognised, looks = recognise(found)
+    recognised, looks = recognise(found, look)
     if recognised != "none" and (look.peak > _BEYOND_RANGE * stored.peak or (look.whole == 1 and stored.whole < 0.9)):
         return f"those were not raw values, and these {looks}"
     return None
