@@ -14,7 +14,7 @@ import loadstone as ls
 from benchmarks.data import Studies, planted
 from benchmarks.harness import Table, duration, timed
 from benchmarks.peers import mofa
-from loadstone.io.tsv import write_tsv
+from loadstone.saving.tsv import write_tsv
 
 
 def run(studies: Studies) -> None:

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from loadstone import InputError
-from loadstone.checks.associations import associate, confounded_traits, skipped_traits
+from loadstone.meaning.associations import associate, confounded_traits, skipped_traits
 
 
 def named(scores):

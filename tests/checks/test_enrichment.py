@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 from loadstone import InputError
-from loadstone.checks.enrichment import enrich, match_gene_sets
+from loadstone.meaning.enrichment import enrich, match_gene_sets
 
 GENES = [f"G{j}" for j in range(1000)]
 

@@ -16,7 +16,7 @@ from scipy import sparse
 import loadstone as ls
 from loadstone import memory
 from loadstone.matrix import sources, view
-from loadstone.matrix.arrays import to_host
+from loadstone.numerics.devices import to_host
 
 SHAPES = {"wide": (60, 1200), "both-long": (260, 400), "tall": (1500, 50)}
 

@@ -5,7 +5,7 @@ from planted import with_gaps
 
 import loadstone as ls
 from loadstone import PenalizedFactorAnalysis as Penalized
-from loadstone.fitting.slab import Slabs, interpolate
+from loadstone.priors.slab import Slabs, interpolate
 
 
 def sparse_truth(n, p, q, density=0.1, correlation=0.0, size=1.0):

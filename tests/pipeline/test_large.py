@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 from pipeline.studies import logged
 
 import loadstone as ls
-from loadstone.checks.associations import associate
 from loadstone.errors import InputError
-from loadstone.io.on_disk import NpyFile
+from loadstone.meaning.associations import associate
+from loadstone.reading.on_disk import NpyFile
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def cells_read(monkeypatch):
         sizes.append((slab := read(self, key)).size)
         return slab
 
-    monkeypatch.setattr("loadstone.io.arrays.fits_in_memory", lambda n_bytes: False)
+    monkeypatch.setattr("loadstone.reading.arrays.fits_in_memory", lambda n_bytes: False)
     monkeypatch.setattr(NpyFile, "__getitem__", counting)
     return sizes
 

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from pipeline.studies import logged
 
 import loadstone as ls
-from loadstone.io.tsv import write_tsv
 from loadstone.results import Results
+from loadstone.saving.tsv import write_tsv
 
 FIRST_FORMAT = Path(__file__).parent / "format_1"
 FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", " =2", '=HYPERLINK("x","y")']

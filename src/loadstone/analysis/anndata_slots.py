@@ -6,7 +6,7 @@ import numpy as np
 
 from loadstone.errors import InputError, counted, examples
 from loadstone.estimators.inputs import warn
-from loadstone.io.feature_keys import FeatureKeys
+from loadstone.preprocessing.feature_keys import FeatureKeys
 from loadstone.results import Results
 
 _PARAMETERS = ("method", "scale", "transform", "rotation", "penalty", "strength", "sample_noise", "seed", "command")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from loadstone.dataset.covariates import level_labels
 from loadstone.errors import InputError, examples
-from loadstone.estimators.covariates import level_labels
 
 _SYMBOL_COLUMNS = (r"(gene|hgnc|hugo|mgi)?symbols?", r"(external)?(gene|feature)names?", r"genes?|name")
 

@@ -16,18 +16,18 @@ from loadstone.checks.grades import level_and_spread, sample_sums
 from loadstone.checks.pca import PcaComparison, compare_with_pca
 from loadstone.checks.ranking import largest
 from loadstone.checks.replication import Stability, stability
+from loadstone.dataset.standardization import part_of_design
 from loadstone.errors import InputError, LoadstoneWarning
 from loadstone.estimators.base import FactorEstimator
 from loadstone.estimators.inputs import Data
 from loadstone.estimators.n_factors import METHODS, choose_n_factors, subset_for_rules
 from loadstone.estimators.path import PenaltyPath, penalty_path
-from loadstone.fitting.n_factors import FactorCount
-from loadstone.io.survey import cells
 from loadstone.matrix import Matrix, as_matrix
 from loadstone.matrix.products import ROWS
-from loadstone.matrix.standardization import part_of_design
 from loadstone.matrix.subsets import Subset
 from loadstone.model.factor_model import FactorModel
+from loadstone.preprocessing.survey import cells
+from loadstone.selection.n_factors import FactorCount
 
 _CONTEXT_SHARE = 0.25  # on more, the other rules would take longer than all the rest of the run
 _CARD_SAMPLES, _CARD_FEATURES = 300, 20
@@ -128,7 +128,7 @@ def _contrast_with_pca(
     units = scorer.scaling.deviations[scorer.scaling.active] / fit.scale_[positions]
     model = FactorModel(scorer.loadings * units[:, None], scorer.unique_variances * units**2)
     Z = scorer.completed(scorer.view(part, covariates))
-    analysed = Z.adjusted(rows=np.sqrt(fit.sample_weights_[subset.rows]), columns=units).kept()
+    analysed = Z.adjusted(rows=np.sqrt(fit.sample_weights_[subset.rows]), columns=units).cached()
     return compare_with_pca(model, replace(part, raw=analysed)), positions
 
 

@@ -8,11 +8,11 @@ import pandas as pd
 from loadstone.analysis.evidence import Evidence
 from loadstone.analysis.meaning import Meaning, best_traits
 from loadstone.analysis.study import Study
-from loadstone.checks.associations import SIGNIFICANT
 from loadstone.checks.grades import grades, technical_links
 from loadstone.checks.ranking import largest
 from loadstone.checks.replication import beyond_noise
 from loadstone.estimators.base import FactorEstimator
+from loadstone.meaning.associations import SIGNIFICANT
 from loadstone.model.orientation import factor_variances
 
 _TOP_FEATURES = 5

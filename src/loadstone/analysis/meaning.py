@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from loadstone.analysis.study import Study
-from loadstone.checks.associations import associate, confounded_traits, is_significant
-from loadstone.checks.enrichment import enrich
 from loadstone.estimators.base import FactorEstimator
+from loadstone.meaning.associations import associate, confounded_traits, is_significant
+from loadstone.meaning.enrichment import enrich
 
 _ENRICHMENT = {
     **dict.fromkeys(["factor", "end", "gene_set"], object),

@@ -8,8 +8,8 @@ from loadstone.errors import InputError, require_choice
 from loadstone.estimators.base import FactorEstimator
 from loadstone.estimators.inputs import require_count
 from loadstone.estimators.maximum_likelihood import FactorAnalysis
-from loadstone.io.preprocessing import TRANSFORMS
 from loadstone.model.rotation import ROTATIONS
+from loadstone.preprocessing.steps import TRANSFORMS
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

@@ -10,9 +10,9 @@ import pandas as pd
 from loadstone import progress
 from loadstone.analysis.projection import Projector
 from loadstone.analysis.storage import store
-from loadstone.io.folder import Writer, replace_results, require_free
-from loadstone.io.tsv import write_tsv
 from loadstone.results import Results
+from loadstone.saving.folder import Writer, replace_results, require_free
+from loadstone.saving.tsv import write_tsv
 
 MODEL, REPORT = "model.npz", "report.html"
 _TABLES = (

@@ -13,10 +13,10 @@ import numpy as np
 from scipy import sparse
 
 from loadstone.errors import InputError
-from loadstone.io.on_disk import Transposed
 from loadstone.matrix import Matrix, as_matrix
-from loadstone.matrix.arrays import cuts, to_host
 from loadstone.matrix.products import ROWS
+from loadstone.numerics.devices import cuts, to_host
+from loadstone.reading.on_disk import Transposed
 
 _CONNECT_SECONDS = 10
 _STRIPS_PER_THREAD = 2
@@ -108,7 +108,7 @@ def _on_workers(values: Any, pieces: int) -> Matrix:
         shape = (strip.stop - strip.start, p) if axis == ROWS else (n, strip.stop - strip.start)
         chunks.append(dask.array.from_delayed(task, shape, meta=meta))
     matrix = as_matrix(dask.array.concatenate(chunks, axis=axis))
-    return matrix if local.place == "disk" else matrix.kept()  # so that the values travel once
+    return matrix if local.place == "disk" else matrix.cached()  # so that the values travel once
 
 
 def _strip(values: Any, strip: slice, axis: int) -> Any:

@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from loadstone.dataset.standardization import Scaling
 from loadstone.errors import InputError, counted, examples
 from loadstone.estimators.base import factor_names
 from loadstone.estimators.inputs import Data, warn
-from loadstone.estimators.scorer import Scorer
-from loadstone.fitting.scoring import SampleFit
-from loadstone.io.feature_keys import FeatureKeys
-from loadstone.io.preprocessing import Preprocessing
-from loadstone.io.profiles import Profiles
-from loadstone.io.reading import read
-from loadstone.io.same_scale import on_same_scale
+from loadstone.fitting.scorer import Scorer
 from loadstone.matrix import as_matrix
-from loadstone.matrix.arrays import Array, like, namespace
 from loadstone.matrix.products import COLUMNS
-from loadstone.matrix.standardization import Scaling
 from loadstone.memory import require_memory
+from loadstone.numerics.devices import Array, like, namespace
+from loadstone.preprocessing.feature_keys import FeatureKeys
+from loadstone.preprocessing.same_scale import on_same_scale
+from loadstone.preprocessing.steps import Preprocessing
+from loadstone.reading.profiles import Profiles
+from loadstone.reading.read import read
+from loadstone.solvers.scoring import SampleFit
 
 LEAST_OVERLAP = 0.2  # of the features that the model uses
 _BYTES_PER_SAMPLE = 80  # beside two copies of its scores

@@ -18,8 +18,8 @@ from loadstone.analysis.evidence import Evidence
 from loadstone.analysis.options import Options
 from loadstone.analysis.study import Study
 from loadstone.estimators.base import FactorEstimator
-from loadstone.io.folder import checksum
-from loadstone.io.profiles import Profiles
+from loadstone.reading.profiles import Profiles
+from loadstone.saving.folder import checksum
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas")
 

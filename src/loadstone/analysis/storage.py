@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from loadstone.analysis.projection import Projector
+from loadstone.dataset.covariates import Coding, Covariate
+from loadstone.dataset.standardization import Scaling
 from loadstone.estimators.base import factor_names
-from loadstone.estimators.covariates import Coding, Covariate
-from loadstone.estimators.scorer import Scorer
-from loadstone.io.depth import DepthReference
-from loadstone.io.feature_keys import FeatureKeys
-from loadstone.io.model_file import opened_model, write_model
-from loadstone.io.preprocessing import NORMALISED, Preprocessing
-from loadstone.matrix.standardization import Scaling
+from loadstone.fitting.scorer import Scorer
+from loadstone.preprocessing.depth import DepthReference
+from loadstone.preprocessing.feature_keys import FeatureKeys
+from loadstone.preprocessing.steps import NORMALISED, Preprocessing
 from loadstone.results import Results
+from loadstone.saving.model_file import opened_model, write_model
 
 _TABLES = [field.name for field in fields(Results) if field.name not in ("verdict", "run")]
 _OPTIONAL = ("standard_errors", "selection_frequency", "inclusion", "path")

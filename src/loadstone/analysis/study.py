@@ -12,14 +12,14 @@ import pandas as pd
 
 from loadstone.analysis.annotations import chosen_columns, display_names, plain, with_categories
 from loadstone.analysis.options import Options
-from loadstone.checks.gene_matching import match_gene_sets
 from loadstone.errors import InputError, counted, examples
 from loadstone.estimators.inputs import Data, warn
-from loadstone.io.preprocessing import Prepared, prepare
-from loadstone.io.profiles import Profiles
-from loadstone.io.reading import read, read_gene_sets
-from loadstone.io.recognition import MANY_FEATURES
 from loadstone.matrix import Matrix
+from loadstone.meaning.gene_matching import match_gene_sets
+from loadstone.preprocessing.recognition import MANY_FEATURES
+from loadstone.preprocessing.steps import Prepared, prepare
+from loadstone.reading.profiles import Profiles
+from loadstone.reading.read import read, read_gene_sets
 
 GeneSets = Mapping[str, Sequence[str]]
 FEWEST_SAMPLES = 3  # any two samples lie on one line

@@ -9,8 +9,8 @@ import pandas as pd
 from loadstone.analysis.meaning import Meaning, best_traits
 from loadstone.analysis.study import Study
 from loadstone.checks.residuals import ONE_SAMPLE
-from loadstone.checks.traits import encode
 from loadstone.errors import counted, examples
+from loadstone.meaning.traits import encode
 
 _NAMED = 8  # in one sentence
 _HANDFUL = 16  # samples; among more, groups that do not overlap are significant

@@ -15,14 +15,14 @@ from loadstone.checks.residuals import Residuals, examine_residuals, top_shares
 from loadstone.estimators.base import FactorEstimator
 from loadstone.estimators.inputs import Data, seed_of
 from loadstone.estimators.maximum_likelihood import FactorAnalysis
-from loadstone.estimators.scorer import Scorer
-from loadstone.fitting.sample_noise import MOST_LEVERAGE, leverages
-from loadstone.fitting.scoring import SampleFit
+from loadstone.fitting.scorer import Scorer
 from loadstone.matrix import Matrix
 from loadstone.matrix.products import COLUMNS
 from loadstone.matrix.subsets import Subset, subset_of
-from loadstone.model.arrays import row_squares
 from loadstone.model.posterior import factor_posterior
+from loadstone.numerics.arrays import row_squares
+from loadstone.selection.sample_noise import MOST_LEVERAGE, leverages
+from loadstone.solvers.scoring import SampleFit
 
 SCANNED = (2_000, 20_000)  # the most samples and features in the scan of pairs
 
@@ -86,7 +86,7 @@ def diagnose(fit: FactorEstimator, X: Any, *, covariates: Any = None, random_sta
         most=SCANNED,
         priority=scorer.scaling.deviations[active],
     )
-    part = subset.take(Z.adjusted(dtype="float32")).dense().kept()
+    part = subset.take(Z.adjusted(dtype="float32")).dense().cached()
     residuals = _scan(part, subset, fit, factors, roots, design)
     duplicated = subset.rows[_duplicated(part.to_numpy())]
     del part

@@ -10,7 +10,7 @@ from loadstone.checks.residuals import ONE_SAMPLE, Residuals
 from loadstone.errors import counted, examples
 from loadstone.estimators.base import FactorEstimator
 from loadstone.estimators.inputs import Data
-from loadstone.fitting.likelihood import FLOOR
+from loadstone.solvers.likelihood import FLOOR
 
 _NEAR_FLOOR = 2 * FLOOR
 _FEW_FEATURES = 3

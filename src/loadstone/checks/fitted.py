@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from loadstone.dataset.standardization import standardize
 from loadstone.errors import InputError
 from loadstone.estimators.base import FactorEstimator
 from loadstone.estimators.inputs import Data, accept
-from loadstone.matrix.standardization import standardize
 
 
 def training_data(fit: FactorEstimator, X: Any) -> tuple[Data, np.ndarray | None]:

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from loadstone.checks.residuals import ONE_SAMPLE
-from loadstone.matrix.arrays import to_host
 from loadstone.matrix.blocks import Block
 from loadstone.matrix.products import ROWS, Request
 from loadstone.model.alignment import congruence
+from loadstone.numerics.devices import to_host
 
 REPRODUCIBLE = 0.5  # replication
 # A factor on a few genes can be certain while the noise of all the others dilutes its replication.

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from loadstone import progress
-from loadstone.matrix.arrays import cuts
-from loadstone.matrix.threads import in_threads
+from loadstone.numerics.devices import cuts
+from loadstone.numerics.threads import in_threads
 
 _RUN = 2**14
 _TILE = 640  # a tile of float32 this wide stays in a core's cache between its product and its search

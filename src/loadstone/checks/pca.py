@@ -8,20 +8,20 @@ from scipy import sparse
 
 from loadstone.checks.fitted import training_data
 from loadstone.checks.residuals import squared_norm
+from loadstone.dataset.standardization import standardize
 from loadstone.errors import InputError
 from loadstone.estimators.base import FactorEstimator
 from loadstone.estimators.inputs import accept
-from loadstone.fitting.compression import compress, root_of_covariance
-from loadstone.fitting.spectrum import principal_axes
 from loadstone.matrix import Matrix, as_matrix, products
 from loadstone.matrix.products import COLUMNS
 from loadstone.matrix.sources import GRAM_LIMIT
-from loadstone.matrix.standardization import standardize
 from loadstone.matrix.subsets import MOST_CELLS, Subset, subset_of
 from loadstone.memory import require_memory
 from loadstone.model.alignment import principal_angles
 from loadstone.model.factor_model import FactorModel
 from loadstone.model.orientation import orient
+from loadstone.solvers.compression import compress, root_of_covariance
+from loadstone.solvers.spectrum import principal_axes
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -118,7 +118,7 @@ def _root_of_data(model: FactorModel | FactorEstimator, X: Any, covariates: Any)
 def _compare(root: Matrix, loadings: np.ndarray, is_sample: bool) -> PcaComparison:
     p, q = loadings.shape
     small = compress(root)
-    root = root.kept() if small is None else small.R
+    root = root.cached() if small is None else small.R
     values, axes = principal_axes(root, 1, q, tol=1e-6) if q else (np.empty(0), np.empty((p, 0)))
     axes = orient(axes).columns(axes)
     (variances,) = root.compute(products.column_squares())

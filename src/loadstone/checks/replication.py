@@ -11,17 +11,17 @@ from scipy.special import ndtri, stdtrit
 from loadstone import progress
 from loadstone.checks.fitted import training_data
 from loadstone.checks.ranking import largest
+from loadstone.dataset.standardization import NothingVariesError, Standardized, standardize_part
 from loadstone.errors import InputError
 from loadstone.estimators.base import FactorEstimator
 from loadstone.estimators.inputs import require_count, seed_of
-from loadstone.fitting.n_factors import largest_possible
 from loadstone.matrix import Matrix, as_matrix
 from loadstone.matrix.blocks import SparseBlock
 from loadstone.matrix.products import ROWS, Request
-from loadstone.matrix.standardization import NothingVariesError, Standardized, standardize_part
 from loadstone.matrix.subsets import Subset, subset_of
-from loadstone.matrix.threads import in_threads
 from loadstone.model.alignment import congruence, match_columns, principal_angles
+from loadstone.numerics.threads import in_threads
+from loadstone.selection.n_factors import largest_possible
 
 _ALWAYS_INCLUDED = 50  # each factor's top features, when features are subsampled
 _THREADED_CELLS = 400_000  # smaller fits spend their time in Python, where threads only wait for each other
@@ -100,7 +100,7 @@ def stability(
     halves = partial(
         _fit_half,
         fit.for_features(subset.columns),
-        base.kept(),
+        base.cached(),
         design[subset.rows],
         None if weights is None else weights[subset.rows],
     )
@@ -224,7 +224,7 @@ def _fit_half(
 ) -> tuple[_Half, Standardized, np.ndarray]:
     """Return the fit to `rows`, their data, and the score map on the scale of those."""
     study = standardize_part(base.take(rows, ROWS), design[rows], None if weights is None else weights[rows])
-    study = study.supporting(fit.n_factors_).kept()
+    study = study.supporting(fit.n_factors_).cached()
     scaling = study.scaling
     solution = fit.resample(study, min(fit.n_factors_, largest_possible(study.dof, study.Z.shape[1])))
     units = fit.analysed_deviations(scaling)[:, None]

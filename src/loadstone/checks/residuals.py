@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import stdtrit
 
 from loadstone.checks.pair_scan import strongest_pairs
-from loadstone.fitting.fit_test import model_dof
 from loadstone.model.posterior import factor_posterior
+from loadstone.solvers.fit_test import model_dof
 
 N_PAIRS = 1000  # the strongest that are kept
 ONE_SAMPLE = 0.5  # a sample with more than this share of a sum makes it

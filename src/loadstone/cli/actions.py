@@ -15,7 +15,7 @@ from loadstone.analysis.storage import restore_projector
 from loadstone.analysis.study import input_paths
 from loadstone.cli import summaries
 from loadstone.cli.terminal import progress_shown
-from loadstone.io.scores_file import require_place_for_scores, write_scores
+from loadstone.saving.scores_file import require_place_for_scores, write_scores
 
 _DEMO_CREDIT = "The data are those of Golub et al. (1999), Science 286:531, from Bioconductor's multtest (LGPL)."
 

@@ -11,20 +11,20 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from loadstone import memory
+from loadstone.dataset.covariates import Coding
+from loadstone.dataset.standardization import Scaling, Standardized
 from loadstone.errors import ConvergenceWarning, InputError, counted, examples, require_choice
-from loadstone.estimators.covariates import Coding
 from loadstone.estimators.inputs import Data, accept, require_count, require_flag, seed_of, warn
 from loadstone.estimators.n_factors import report_limit
-from loadstone.estimators.scorer import Scorer
-from loadstone.fitting import n_factors as rules
-from loadstone.fitting import sample_noise
-from loadstone.fitting.likelihood import FLOOR
-from loadstone.fitting.scoring import sample_fit
-from loadstone.matrix.arrays import like, namespace, to_host
+from loadstone.fitting.scorer import Scorer
 from loadstone.matrix.products import COLUMNS
-from loadstone.matrix.standardization import Scaling, Standardized
 from loadstone.model.factor_model import FactorModel
 from loadstone.model.orientation import Orientation, orient
+from loadstone.numerics.devices import like, namespace, to_host
+from loadstone.selection import n_factors as rules
+from loadstone.selection import sample_noise
+from loadstone.solvers.likelihood import FLOOR
+from loadstone.solvers.scoring import sample_fit
 
 _EXTRAPOLATED = 2.0  # a feature's common variance, over the whole variance of its observed cells
 

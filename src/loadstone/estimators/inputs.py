@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
+from loadstone.dataset.covariates import Coding
+from loadstone.dataset.standardization import Standardized, standardize
 from loadstone.errors import InputError, LoadstoneWarning, counted, examples
-from loadstone.estimators.covariates import Coding
 from loadstone.matrix import Matrix, as_matrix
 from loadstone.matrix.sources import is_array_like
-from loadstone.matrix.standardization import Standardized, standardize
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

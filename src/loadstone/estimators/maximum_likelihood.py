@@ -4,19 +4,19 @@ from typing import Any, Self
 
 import numpy as np
 
+from loadstone.dataset.covariates import Coding
+from loadstone.dataset.standardization import Scaling, Standardized
 from loadstone.errors import ConvergenceWarning, InputError, counted, require_choice
 from loadstone.estimators.base import FactorEstimator, Solution
-from loadstone.estimators.covariates import Coding
 from loadstone.estimators.inputs import Data, require_count, require_flag, seed_of, warn
 from loadstone.estimators.n_factors import report_limit
-from loadstone.fitting import n_factors as rules
-from loadstone.fitting.common_factors import fit_common_factors, fit_root, precision_for, rough_tol
-from loadstone.fitting.compression import root_of_covariance
-from loadstone.fitting.fit_test import fit_test, model_dof
-from loadstone.fitting.likelihood import LikelihoodFit
-from loadstone.matrix.standardization import Scaling, Standardized
 from loadstone.model.posterior import factor_posterior
 from loadstone.model.rotation import ROTATIONS, find_rotation
+from loadstone.selection import n_factors as rules
+from loadstone.solvers.common_factors import fit_common_factors, fit_root, precision_for, rough_tol
+from loadstone.solvers.compression import root_of_covariance
+from loadstone.solvers.fit_test import fit_test, model_dof
+from loadstone.solvers.likelihood import LikelihoodFit
 
 _ROUGH_ROTATION = 5e-2  # distance of a resampled fit's loadings from their limit
 

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
+from loadstone.dataset.standardization import standardize_part
 from loadstone.errors import require_choice
 from loadstone.estimators.inputs import accept, require_count, seed_of, warn
-from loadstone.fitting import other_rules
-from loadstone.fitting.n_factors import MOST_FACTORS, FactorCount, balanced
-from loadstone.fitting.sample_noise import balance
 from loadstone.matrix.sources import GRAM_LIMIT
-from loadstone.matrix.standardization import standardize_part
 from loadstone.matrix.subsets import Subset, subset_of
+from loadstone.selection import other_rules
+from loadstone.selection.n_factors import MOST_FACTORS, FactorCount, balanced
+from loadstone.selection.sample_noise import balance
 
 _OTHER_RULES = {
     "parallel": other_rules.parallel,
@@ -47,8 +47,8 @@ def choose_n_factors(
             return report_limit(balanced(balance(study), most, seed))
     subset = subset_for_rules(study.Z.shape, seed)
     if note := subset.note(f"The {method} rule"):
-        study = standardize_part(subset.take(study.Z).dense().kept(), study.design[subset.rows])
-    return report_limit(replace(_OTHER_RULES[method](study.kept(), most, seed), note=note))
+        study = standardize_part(subset.take(study.Z).dense().cached(), study.design[subset.rows])
+    return report_limit(replace(_OTHER_RULES[method](study.cached(), most, seed), note=note))
 
 
 def subset_for_rules(shape: tuple[int, int], seed: int, share: float = 1.0) -> Subset:

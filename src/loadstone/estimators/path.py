@@ -9,10 +9,10 @@ from loadstone import progress
 from loadstone.errors import ConvergenceWarning, InputError, counted
 from loadstone.estimators.inputs import accept, require_count, warn
 from loadstone.estimators.penalized import PenalizedFactorAnalysis
-from loadstone.fitting.penalized import first_scores
-from loadstone.fitting.penalties import Family, require_strength
-from loadstone.fitting.score_step import gram_of
-from loadstone.fitting.strength import GRID_SIZE
+from loadstone.priors.penalties import Family, require_strength
+from loadstone.selection.strength import GRID_SIZE
+from loadstone.solvers.score_step import gram_of
+from loadstone.solvers.starts import first_scores
 
 _PATH_TOL = 3e-3  # leaves the sparsity within about 0.005 of its limit
 

@@ -5,26 +5,26 @@ from typing import Any, Self
 
 import numpy as np
 
+from loadstone.dataset.covariates import Coding
+from loadstone.dataset.standardization import Standardized
 from loadstone.errors import InputError, require_choice
 from loadstone.estimators.base import FactorEstimator, Solution
-from loadstone.estimators.covariates import Coding
 from loadstone.estimators.inputs import Data, require_count
 from loadstone.estimators.penalty_record import record_of, warn_of_losses
-from loadstone.fitting.adaptive import Adaptive
-from loadstone.fitting.alternation import Descent, Scheme
-from loadstone.fitting.common_factors import precision_for, rough_tol
-from loadstone.fitting.fixed_penalty import FixedPenalty
-from loadstone.fitting.likelihood import FLOOR
-from loadstone.fitting.penalized import PenalizedFit, finished, first_scores, from_starts
-from loadstone.fitting.penalties import PENALTIES, Family, Penalty, require_strength
-from loadstone.fitting.problem import Problem, prepare
-from loadstone.fitting.strength import ROUGH_TOL, RULES, Search, noise_threshold
-from loadstone.matrix.standardization import Standardized
 from loadstone.memory import require_room_for_results
 from loadstone.model.alignment import congruence, match_columns
 from loadstone.model.factor_model import FactorModel
 from loadstone.model.orientation import factor_variances
 from loadstone.model.validation import finite_copy
+from loadstone.priors.adaptive import Adaptive
+from loadstone.priors.fixed_penalty import FixedPenalty
+from loadstone.priors.penalties import PENALTIES, Family, Penalty, require_strength
+from loadstone.selection.strength import ROUGH_TOL, RULES, Search, noise_threshold
+from loadstone.solvers.alternation import Descent, Scheme
+from loadstone.solvers.common_factors import precision_for, rough_tol
+from loadstone.solvers.likelihood import FLOOR
+from loadstone.solvers.problem import Problem, prepare
+from loadstone.solvers.starts import PenalizedFit, finished, first_scores, from_starts
 
 _DEFAULT_TOL = 1e-4
 _ADAPTIVE_TOL = 2e-3  # the prior's weights go on creeping long after the loadings have stopped improving

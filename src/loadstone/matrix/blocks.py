@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from loadstone.errors import InputError
-from loadstone.matrix.arrays import Array, cast, like, namespace, part, sum_of_squares, zeros
+from loadstone.numerics.devices import Array, cast, like, namespace, part, sum_of_squares, zeros
 
 # function(values, their rows' operands): it must work on any array, and leave 0 as 0 and NaN as NaN.
 Elementwise = Callable[[Array, Array], Array]

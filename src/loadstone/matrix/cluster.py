@@ -9,9 +9,9 @@ from typing import Any
 import dask
 import numpy as np
 
-from loadstone.matrix.arrays import Array
 from loadstone.matrix.blocks import Block
 from loadstone.matrix.stores import Arguments, combine
+from loadstone.numerics.devices import Array
 
 _FAN_IN = 8  # results merged by one task
 
@@ -37,7 +37,7 @@ class DaskStore:
         with _operands_in_the_graph():
             return combine(dask.compute(*results), joined)
 
-    def kept(self) -> "DaskStore":
+    def cached(self) -> "DaskStore":
         with _operands_in_the_graph():
             return DaskStore(dask.persist(*self.blocks))
 

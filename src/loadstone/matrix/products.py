@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from loadstone.matrix.arrays import Array, cast, cuts, is_single, like, namespace, zeros
 from loadstone.matrix.blocks import Block, DenseBlock
 from loadstone.model.posterior import pair_products
+from loadstone.numerics.devices import Array, cast, cuts, is_single, like, namespace, zeros
 
 ROWS, COLUMNS = 0, 1
 # An operand, and the axis of Z that its first axis runs along (None if every strip needs all of it).

@@ -9,11 +9,11 @@ from scipy import sparse
 
 from loadstone import memory
 from loadstone.errors import InputError
-from loadstone.matrix.arrays import cuts, like, namespace
 from loadstone.matrix.blocks import Block, DenseBlock, as_block
 from loadstone.matrix.products import COLUMNS, ROWS
 from loadstone.matrix.stores import LocalStore
 from loadstone.matrix.view import Matrix, sliced, strips_of
+from loadstone.numerics.devices import cuts, like, namespace
 
 GRAM_LIMIT = 2_000  # the longest side for which an n × n or p × p matrix is ever formed
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
-from loadstone.matrix.arrays import Array, namespace
 from loadstone.matrix.blocks import Block
-from loadstone.matrix.threads import in_threads
+from loadstone.numerics.devices import Array, namespace
+from loadstone.numerics.threads import in_threads
 
 Arguments = Sequence[tuple[Any, ...]]  # one tuple for each strip
 
@@ -24,7 +24,7 @@ class Store(Protocol):
     def gather(self, function: Callable[..., list[Array]], arguments: Arguments, joined: list[bool]) -> list[Array]:
         """Run `function` on every block. Join its i-th results if ``joined[i]``, or else add them up."""
 
-    def kept(self) -> "Store":
+    def cached(self) -> "Store":
         """Compute every block now, and keep it."""
 
 
@@ -51,7 +51,7 @@ class LocalStore:
     def gather(self, function: Callable[..., list[Array]], arguments: Arguments, joined: list[bool]) -> list[Array]:
         return combine(self.run(function, arguments), joined)
 
-    def kept(self) -> "LocalStore":
+    def cached(self) -> "LocalStore":
         return holding(list(self.run(lambda block: block, [()] * len(self.loaders))), self.threaded)
 
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from loadstone import memory
 from loadstone.matrix import products
-from loadstone.matrix.arrays import Array, cast, cuts, is_single, like, namespace, part, to_host, zeros
 from loadstone.matrix.blocks import Block, DenseBlock, Elementwise
 from loadstone.matrix.products import COLUMNS, ROWS, Operand, Request
 from loadstone.matrix.stores import LocalStore, Store, holding
-from loadstone.matrix.threads import one_blas_thread
+from loadstone.numerics.devices import Array, cast, cuts, is_single, like, namespace, part, to_host, zeros
+from loadstone.numerics.threads import one_blas_thread
 
 _SMALL_BYTES = 2**26  # below this, asking whether a copy fits costs more than the copy
 
@@ -32,7 +32,7 @@ class Matrix:
     place: Literal["memory", "disk", "cluster"]
     density: float | None = None  # the share of cells that are stored, if the blocks are sparse
     has_gaps: bool = False  # whether the blocks carry a mask; see `masked`
-    is_kept: bool = False
+    is_cached: bool = False
 
     @property
     def dtype(self) -> str:
@@ -131,8 +131,8 @@ class Matrix:
         """The rows (axis 0) or columns (axis 1) at the increasing positions `index`, of which there are some."""
         if len(index) == self.shape[axis]:
             return self
-        if self.is_kept and axis != self.axis:  # the new strips may run along `axis`
-            return replace(self._in_small_strips(), is_kept=False).take(index, axis)
+        if self.is_cached and axis != self.axis:  # the new strips may run along `axis`
+            return replace(self._in_small_strips(), is_cached=False).take(index, axis)
         shape = (len(index), self.shape[1]) if axis == ROWS else (self.shape[0], len(index))
         if axis != self.axis:
             return replace(self._derived("take", (index, None), (axis, None)), shape=shape)
@@ -140,14 +140,14 @@ class Matrix:
         used = [k for k, positions in enumerate(within) if len(positions)]
         store = self.store.select(used).derive(partial(_call, "take"), [(within[k], axis) for k in used])
         strips = strips_of([len(within[k]) for k in used])
-        return replace(self, store=store, shape=shape, strips=strips, is_kept=False)
+        return replace(self, store=store, shape=shape, strips=strips, is_cached=False)
 
-    def kept(self) -> "Matrix":
+    def cached(self) -> "Matrix":
         """The same matrix, worked out once for the many passes to come, if there is memory for it."""
-        if self.is_kept:
+        if self.is_cached:
             return self
         if not isinstance(self.store, LocalStore):
-            return replace(self, store=self.store.kept(), is_kept=True)
+            return replace(self, store=self.store.cached(), is_cached=True)
         width = 4 if self.dtype == "float32" else 8
         per_cell = width * (1 + self.has_gaps) if self.density is None else (width + 4) * self.density
         size = per_cell * self.shape[0] * self.shape[1]
@@ -155,7 +155,7 @@ class Matrix:
         if namespace(self.template) is np and size > _SMALL_BYTES and size > memory.budget() / 3:
             return self
         if self.density is not None:
-            return replace(self, store=replace(self.store.kept(), threaded=True), place="memory", is_kept=True)
+            return replace(self, store=replace(self.store.cached(), threaded=True), place="memory", is_cached=True)
         # Dense strips become one array, whose products BLAS threads by itself.
         whole = DenseBlock(*(zeros(self.shape, self.template) for _ in range(1 + self.has_gaps)))
         for _ in self.store.run(partial(_write, whole, self.axis), [(strip,) for strip in self.strips]):
@@ -164,12 +164,12 @@ class Matrix:
 
     def for_one_product(self) -> "Matrix":
         """The same matrix, ready for a Gram matrix. Dense data in memory are kept, as one large product beats many."""
-        return self.kept() if self.place == "memory" and self.density is None else self
+        return self.cached() if self.place == "memory" and self.density is None else self
 
     def _derived(self, method: str, *operands: Operand) -> "Matrix":
-        view = self._in_small_strips() if self.is_kept else self
+        view = self._in_small_strips() if self.is_cached else self
         store = view.store.derive(partial(_call, method), view._arguments(operands))
-        return replace(view, store=store, is_kept=False)
+        return replace(view, store=store, is_cached=False)
 
     def _in_small_strips(self) -> "Matrix":
         """Cut a kept dense array up again, so that elementwise work on it needs no full-size temporary."""
@@ -196,7 +196,7 @@ def of_block(block: DenseBlock) -> Matrix:
         template=zeros((0,), block.values),
         place="memory",
         has_gaps=block.observed is not None,
-        is_kept=True,
+        is_cached=True,
     )
 
 

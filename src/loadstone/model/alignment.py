@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone.errors import InputError, counted
-from loadstone.model.arrays import nonzero_roots, row_squares
 from loadstone.model.factor_model import FactorModel
 from loadstone.model.validation import column_matrix
+from loadstone.numerics.arrays import nonzero_roots, row_squares
 
 # A Gram matrix of unit columns resolves eigenvalues down to about here.
 _RANK_TOLERANCE = 1e-13

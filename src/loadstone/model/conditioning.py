@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from loadstone.errors import InputError, examples
-from loadstone.model.arrays import blocks, row_squares
 from loadstone.model.posterior import Posterior, factor_posterior, pair_index, pair_products
+from loadstone.numerics.arrays import row_spans, row_squares
 
 # Common over unique variance. Up to here Woodbury's form loses at most four digits.
 _STIFF_RATIO = 1e4
@@ -142,7 +142,7 @@ class Conditioner:
         deviations[gaps] = 0
         observed = (~gaps).astype(np.float64)
         p, q = self._whitened.shape
-        packed = sum(observed[:, block] @ pair_products(self._whitened[block]) for block in blocks(p, q * q // 2))
+        packed = sum(observed[:, block] @ pair_products(self._whitened[block]) for block in row_spans(p, q * q // 2))
         information = np.take(packed, pair_index(q), axis=1)
         return factor_posterior(deviations @ self._whitened, information), observed
 
@@ -173,7 +173,7 @@ def conditioned_blocks(
         used[stiff[pattern]] = False
         conditioner = Conditioner(loadings, root, unique_variances, used)
         members = np.flatnonzero(group == number)
-        for block in blocks(members.size, p + q * q):
+        for block in row_spans(members.size, p + q * q):
             rows = members[block]
             deviations = X[rows].astype(np.float64, copy=False)
             deviations -= mean

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from loadstone.model.arrays import blocks
 from loadstone.model.posterior import pair_index, pair_products
+from loadstone.numerics.arrays import row_spans
 
 Criterion = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 Moments = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
@@ -36,7 +36,7 @@ def fourth_moments(axes: np.ndarray, oblique: bool) -> Moments:
 
         def summed(W: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             cubes, crossed, lengths = np.zeros((3, q, q))
-            for block in blocks(p, q, _CACHED_CELLS):
+            for block in row_spans(p, q, _CACHED_CELLS):
                 L = W.T @ axes[:, block]
                 squares = L * L
                 cubes += L @ (L * squares).T
@@ -49,7 +49,7 @@ def fourth_moments(axes: np.ndarray, oblique: bool) -> Moments:
 
     first, second = np.triu_indices(q)
     table = np.zeros((first.size, first.size))
-    for block in blocks(p, 1, _TABLE_ROWS * max(1, 200 // first.size)):
+    for block in row_spans(p, 1, _TABLE_ROWS * max(1, 200 // first.size)):
         products = pair_products(axes[:, block].T)
         table += products.T @ products
     multiplicity = np.where(first == second, 1.0, 2.0)[:, None]
@@ -104,7 +104,7 @@ def geomin(axes: np.ndarray, offset: float) -> Criterion:
 
     def criterion(W: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         value, slopes, curvatures = 0.0, np.zeros((q, q)), np.zeros((q, q))
-        for block in blocks(p, q, _CACHED_CELLS):
+        for block in row_spans(p, q, _CACHED_CELLS):
             L = W.T @ axes[:, block]
             squares = L * L
             weights = squares + offset

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from loadstone.errors import ConvergenceWarning, InputError, counted, examples, require_choice
 from loadstone.memory import require_memory
-from loadstone.model.arrays import blocks, nonzero_roots, row_squares
 from loadstone.model.conditioning import ROUNDED_AWAY, Conditioner, conditioned_blocks
 from loadstone.model.orientation import orient
 from loadstone.model.rotation import find_rotation
@@ -22,6 +21,7 @@ from loadstone.model.validation import (
     real_array,
     require_variances,
 )
+from loadstone.numerics.arrays import nonzero_roots, row_spans, row_squares
 
 # Bartlett scores divide by the share of a direction's prior variance that the features explain.
 _LEAST_EXPLAINED = 1e-12
@@ -181,7 +181,7 @@ class FactorModel:
         loadings = self.orthogonal_loadings
         X = rng.standard_normal((n, p))
         X *= np.sqrt(self.unique_variances)
-        for rows in blocks(n, p):
+        for rows in row_spans(n, p):
             X[rows] += rng.standard_normal((len(X[rows]), self.n_factors)) @ loadings.T + self.mean
         return X
 

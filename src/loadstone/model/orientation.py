@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loadstone.model.arrays import row_squares
+from loadstone.numerics.arrays import row_squares
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from loadstone.errors import InputError, require_choice
-from loadstone.model.arrays import nonzero_roots, row_squares
 from loadstone.model.criteria import Criterion, geomin, orthomax, quartimin
 from loadstone.model.descent import Rotation, descend, unit_factors
+from loadstone.numerics.arrays import nonzero_roots, row_squares
 
 ROTATIONS = ("varimax", "quartimax", "promax", "oblimin", "geomin")
 

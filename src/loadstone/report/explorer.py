@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loadstone.checks.associations import is_significant
+from loadstone.meaning.associations import is_significant
 from loadstone.report.figures.factors import tested_columns
 from loadstone.report.figures.samples import MOST_POINTS, colouring, sample_labels, score_axes, score_plot
 from loadstone.report.figures.style import Figure

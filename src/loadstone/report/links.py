@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from loadstone.checks.associations import is_significant, skipped_traits
+from loadstone.meaning.associations import is_significant, skipped_traits
 from loadstone.report.figures.traits import trait_column
 from loadstone.report.labels import decimal, probability, shortened
 from loadstone.results import Results

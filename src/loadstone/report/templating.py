@@ -5,8 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from loadstone.checks.associations import SIGNIFICANT
 from loadstone.errors import counted, examples
+from loadstone.meaning.associations import SIGNIFICANT
 from loadstone.report.grades import GRADES
 from loadstone.report.labels import decimal, percent, probability, shortened, whole
 from loadstone.report.links import link_details, link_direction

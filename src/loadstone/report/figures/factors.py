@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from loadstone.checks.associations import SIGNIFICANT, is_significant
+from loadstone.meaning.associations import SIGNIFICANT, is_significant
 from loadstone.report.figures.style import (
     BLUE,
     COLOUR_BAR,

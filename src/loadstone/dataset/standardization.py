@@ -1,0 +1,203 @@
+"""The view that every model is fitted to: known effects removed, rows weighted, unit variance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from loadstone.errors import InputError, examples
+from loadstone.matrix import products
+from loadstone.matrix.products import COLUMNS
+from loadstone.matrix.view import Matrix
+from loadstone.model.posterior import pair_index
+
+# One pass gives a variance as a difference of sums. Below this share of the sum, too few digits are left.
+_CANCELLATION = 1e-6
+# A feature is constant if its spread is below this share of its own size: a few rounding errors.
+_ROUNDING = {"float64": 4e-15, "float32": 1.2e-7}
+# A sparse view subtracts its offset after each product, which float32 bears up to this ratio to the spread.
+_SPARSE_OFFSET_LIMIT = 100
+
+
+class NothingVariesError(InputError):
+    """Every feature is constant."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Scaling:
+    """How stored values become standardised ones. Learned once, and applied to any samples."""
+
+    coefficients: np.ndarray  # (p, k): each feature's regression on the design; column 0 is its mean
+    deviations: np.ndarray  # (p,) standard deviations of what is left; 0 for a constant feature
+
+    @property
+    def active(self) -> np.ndarray:
+        """Positions of the features that vary."""
+        return np.flatnonzero(self.deviations)
+
+    def apply(
+        self, raw: Matrix, design: np.ndarray, weights: np.ndarray | None = None, dtype: str = "float64"
+    ) -> Matrix:
+        """Return the standardised view of the active features of `raw`, each row times √weight."""
+        active = self.active
+        right, columns = self.coefficients[active], 1 / self.deviations[active]
+        if raw.density is not None and np.abs(right[:, 0] * columns).max() > _SPARSE_OFFSET_LIMIT:
+            dtype = "float64"
+        return raw.take(active, COLUMNS).adjusted(
+            left=design if design.shape[1] > 1 else None,
+            right=right,
+            rows=None if weights is None else np.sqrt(weights),
+            columns=columns,
+            dtype=dtype,
+        )
+
+    def shifted(self, shift: np.ndarray | None) -> "Scaling":
+        """Return the scaling that also removes these (active, k) coefficients of the standardised features."""
+        if shift is None:
+            return self
+        return replace(self, coefficients=self.coefficients + self.spread(shift) * self.deviations[:, None])
+
+    def spread(self, rows: np.ndarray, fill: float = 0.0) -> np.ndarray:
+        """Put one row for each active feature among rows of `fill` for the constant ones."""
+        if len(rows) == len(self.deviations):
+            return rows
+        full = np.full((len(self.deviations), *rows.shape[1:]), fill, dtype=rows.dtype)
+        full[self.active] = rows
+        return full
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Standardized:
+    """A standardised view Z, and how it was made. Each column's observed cells have mean square 1."""
+
+    Z: Matrix  # (n, active features)
+    raw: Matrix  # (n, p), as stored, with any gaps as NaN
+    scaling: Scaling
+    design: np.ndarray  # (n, k); column 0 is all ones
+    weights: np.ndarray | None  # (n,), with mean 1
+    observed: np.ndarray  # (p,) cells that are not gaps
+    least_observed: int  # a feature with fewer takes no part
+
+    @property
+    def dof(self) -> int:
+        """The number of independent samples that are left once the design is removed."""
+        return self.design.shape[0] - self.design.shape[1]
+
+    @property
+    def counts(self) -> np.ndarray:
+        """(active,) observed cells, which is also each column's sum of squares."""
+        return self.observed[self.scaling.active]
+
+    @property
+    def weighted_design(self) -> np.ndarray:
+        """(n, k) the design on the scale of Z's rows."""
+        return self.design if self.weights is None else self.design * np.sqrt(self.weights)[:, None]
+
+    def cached(self) -> "Standardized":
+        """The same, ready for many passes."""
+        return replace(self, Z=self.Z.cached())
+
+    def shifted(self, shift: np.ndarray | None) -> "Standardized":
+        """The same, less the further effects of the design that a fit with gaps has found."""
+        if shift is None:
+            return self
+        Z = self.Z.adjusted(left=self.weighted_design, right=shift)
+        return replace(self, Z=Z, scaling=self.scaling.shifted(shift))
+
+    def reweighted(self, weights: np.ndarray | None) -> "Standardized":
+        """The same data, centred and scaled afresh under other sample weights."""
+        return standardize(self.raw, self.design, weights, self.Z.dtype, least_observed=self.least_observed)
+
+    def supporting(self, q: int) -> "Standardized":
+        """The same without features so rarely observed that `q` factors would fit them exactly, and rule the rest."""
+        least = min(2 * (q + self.design.shape[1]), int(np.median(self.counts) / 2)) if self.Z.has_gaps else 0
+        if self.counts.min() >= least:
+            return self
+        return replace(self, least_observed=least).reweighted(self.weights)
+
+
+def standardize(
+    raw: Matrix,
+    design: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
+    dtype: str = "float32",
+    feature_names: Sequence[object] | np.ndarray | None = None,
+    least_observed: int = 0,
+) -> Standardized:
+    """Regress each feature on `design` (an intercept by default) and scale what is left to unit variance.
+
+    This takes one pass, and a second over any features whose spread is tiny beside their size.
+    """
+    design = np.ones((raw.shape[0], 1)) if design is None else design
+    coefficients, left_over, size, observed, has_gaps = _regress(raw, design, weights)
+    if not np.isfinite(size).all():
+        raise infinite_values(np.flatnonzero(~np.isfinite(size)), raw.shape[1], feature_names)
+    if (doubtful := np.flatnonzero(left_over < _CANCELLATION * size)).size:
+        rest = raw.take(doubtful, COLUMNS).dense()
+        rest = rest.adjusted(left=design, right=coefficients[doubtful], dtype="float64")
+        correction, left_over[doubtful], *_ = _regress(rest, design, weights)
+        coefficients[doubtful] += correction
+    varies = (left_over > _ROUNDING[raw.dtype] ** 2 * size) & (observed >= max(least_observed, 2))
+    if design.shape[1] > 1:  # the regression itself rounds, the more so where gaps leave a level unobserved
+        varies &= left_over > 1e-24 * size
+    if not varies.any():
+        beyond = " beyond what the covariates explain" if design.shape[1] > 1 else ""
+        raise NothingVariesError(f"None of the {raw.shape[1]:,} features varies between samples{beyond}.")
+    deviations = np.sqrt(np.divide(left_over, observed, out=np.zeros(raw.shape[1]), where=varies))
+    scaling = Scaling(coefficients=coefficients, deviations=deviations)
+    Z = scaling.apply(raw, design, weights, dtype)
+    Z = Z.masked() if has_gaps and not Z.has_gaps else Z
+    return Standardized(
+        Z=Z, raw=raw, scaling=scaling, design=design, weights=weights, observed=observed, least_observed=least_observed
+    )
+
+
+def standardize_part(part: Matrix, design: np.ndarray, weights: np.ndarray | None = None) -> Standardized:
+    """Standardise some samples as a study of their own, given their rows of the design."""
+    return standardize(part, part_of_design(design), None if weights is None else weights / weights.mean())
+
+
+def part_of_design(design: np.ndarray) -> np.ndarray:
+    """Return a design of full rank that spans these rows of another, which may lack some levels."""
+    basis, sizes, _ = np.linalg.svd(design[:, 1:] - design[:, 1:].mean(axis=0), full_matrices=False)
+    return np.column_stack([design[:, 0], basis[:, sizes > 1e-8] * np.sqrt(len(design))])
+
+
+def infinite_values(affected: np.ndarray, p: int, names: Sequence[object] | np.ndarray | None) -> InputError:
+    """Return the error for features whose sums of squares are not finite."""
+    shown = examples([f"column {j}" if names is None else names[j] for j in affected], 3)
+    return InputError(
+        f"{affected.size:,} of {p:,} features hold infinite values, or values too large to square ({shown}). "
+        "The logarithm of a zero is the usual cause: use log(x + 1), or mark those cells as missing with NaN."
+    )
+
+
+def _regress(
+    raw: Matrix, design: np.ndarray, weights: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, bool]:
+    """Return each feature's coefficients, residual and total sums of squares and cell count; and if any is a gap."""
+    n, k = design.shape
+    with np.errstate(over="ignore"):
+        cross, size, lost = raw.compute(products.moments(design, weights))
+    cross = np.where(np.isfinite(size)[:, None], cross, 0.0)
+    normal = design.T @ (design if weights is None else design * weights[:, None])
+    observed = np.full(len(size), float(n))
+    coefficients = cross @ np.linalg.pinv(normal, hermitian=True)
+    if (gapped := np.flatnonzero(lost[:, 0])).size:
+        counts = lost if weights is None else raw.compute(products.moments(design[:, :1], None))[2]
+        observed -= np.rint(counts[:, 0])
+        coefficients[gapped] = _own_regressions(normal - lost[gapped][:, pair_index(k)], cross[gapped])
+    return coefficients, size - (coefficients * cross).sum(axis=1), size, observed, bool(gapped.size)
+
+
+def _own_regressions(normals: np.ndarray, cross: np.ndarray) -> np.ndarray:
+    """Solve (m, k, k) normal equations about each feature's own mean, so that a level it lacks comes out near that."""
+    totals = np.where(normals[:, :1, 0] > 0, normals[:, :1, 0], np.inf)
+    means, centres = cross[:, :1] / totals, normals[:, 0, 1:] / totals
+    spreads = normals[:, 1:, 1:] - normals[:, 1:, :1] * centres[:, None, :]
+    values, vectors = np.linalg.eigh(spreads)
+    values[values < 1e-9 * max(normals[:, 0, 0].max(), 1.0)] = np.inf  # effects that the observed cells do not show
+    slopes = np.einsum(
+        "mab,mb->ma", vectors, np.einsum("mab,ma->mb", vectors, cross[:, 1:] - cross[:, :1] * centres) / values
+    )
+    return np.hstack([means - (centres * slopes).sum(axis=1, keepdims=True), slopes])

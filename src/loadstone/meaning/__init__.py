@@ -1,0 +1,1 @@
+"""What the factors go with: traits and gene sets."""

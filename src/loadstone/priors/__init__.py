@@ -1,0 +1,1 @@
+"""Penalties and learned priors on the loadings."""

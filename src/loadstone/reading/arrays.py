@@ -1,0 +1,175 @@
+"""Matrices that are stored as arrays: in memory, in an AnnData, and in npy, h5ad and Zarr."""
+
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.lib import format as npy
+from scipy import sparse
+
+from loadstone.errors import InputError, examples
+from loadstone.reading.files import explained
+from loadstone.reading.on_disk import NpyFile, Transposed, fits_in_memory, transposed
+from loadstone.reading.profiles import Profiles, labelled, numbered_ids, text_ids
+
+_STAYS_ON_DISK = "The matrix is large for this memory, so it stays on disk and is read in blocks."
+
+
+def array_profiles(
+    values: Any,
+    samples_in: str | None,
+    axes: tuple[pd.DataFrame, pd.DataFrame] | None = None,
+    notes: Sequence[str] = (),
+) -> Profiles:
+    """Label an array, whose rows are samples unless told otherwise. `axes` annotate its rows and columns."""
+    values = _as_matrix(values)
+    if samples_in == "columns":
+        values, axes = transposed(values), axes and axes[::-1]
+    reason = "as asked" if samples_in else f"as is the rule for {'AnnData' if axes else 'an array'}"
+    notes = [f"Samples are in {samples_in or 'rows'}, {reason}.", *notes]
+    if axes is None:
+        n, p = values.shape
+        axes = pd.DataFrame(index=numbered_ids("sample", n)), pd.DataFrame(index=numbered_ids("feature", p))
+        notes.append("An array has no ids, so they are numbered from sample_1 and feature_1.")
+    samples, features = (frame.set_axis(text_ids(frame.index)) for frame in axes)
+    return labelled(values, samples, features, notes)
+
+
+def _as_matrix(values: Any) -> Any:
+    if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "fiub":
+        values = np.where(np.ma.getmaskarray(values), np.nan, values.data)
+    if isinstance(values, np.matrix) or not hasattr(values, "shape"):
+        try:
+            values = np.asarray(values, dtype=float)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"This {type(values).__name__} is not a matrix of numbers ({error}). "
+                "Give a path, a DataFrame, an AnnData or an array."
+            ) from None
+    _require_matrix(tuple(values.shape), values.dtype)
+    return values.tocsr() if sparse.issparse(values) and values.format not in ("csr", "csc") else values
+
+
+def _require_matrix(shape: tuple[int, ...], dtype: Any) -> None:
+    if len(shape) != 2 or not all(size > 0 for size in shape):  # Dask gives NaN for a size that it does not know
+        raise InputError(f"The array has shape {shape}. Give a matrix of samples by features, of known size.")
+    if getattr(dtype, "kind", "f") not in "fiub":
+        raise InputError(f"The array holds {dtype}, not real numbers. Convert it to float first.")
+
+
+def read_npy(path: Path, samples_in: str | None) -> Profiles:
+    """Read a NumPy file. Nothing in it is unpickled."""
+    with explained(path, "a .npy file of numbers"):
+        file, turned = _npy_file(path)
+        if fits_in_memory(file.nbytes):
+            return array_profiles(file[:].T if turned else file[:], samples_in)
+    return array_profiles(Transposed(file) if turned else file, samples_in, notes=[_STAYS_ON_DISK])
+
+
+def _npy_file(path: Path) -> tuple[NpyFile, bool]:
+    """Return the matrix as it is stored, and whether that is by columns."""
+    # Not through a memory map, which would count in full against a limit on the address space.
+    with path.open("rb") as stream:
+        is_first_version = npy.read_magic(stream) == (1, 0)
+        shape, turned, dtype = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(stream)
+        offset = stream.tell()
+    _require_matrix(shape, dtype)
+    n, p = shape
+    file = NpyFile(path.absolute(), offset, (p, n) if turned else (n, p), dtype)
+    if path.stat().st_size < offset + file.nbytes:
+        raise ValueError("it is shorter than its header says")
+    return file, turned
+
+
+def read_h5ad(path: Path, samples_in: str | None, layer: str | None) -> Profiles:
+    """Read one matrix of an h5ad file. The file stays open as long as a handle on it is in use."""
+    import h5py
+
+    with explained(path, "an h5ad file"), ExitStack() as stack:
+        profiles = _stored_anndata(stack.enter_context(h5py.File(path, "r")), path, samples_in, layer)
+        if _STAYS_ON_DISK in profiles.notes:
+            stack.pop_all()
+    return profiles
+
+
+def read_zarr(path: Path, samples_in: str | None, layer: str | None) -> Profiles:
+    """Read a Zarr store that holds an AnnData or one array."""
+    import zarr
+
+    with explained(path, "a Zarr store"):
+        root = zarr.open(path.absolute(), mode="r")
+        if isinstance(root, zarr.Group):
+            return _stored_anndata(root, path, samples_in, layer)
+        require_no_layer(layer, str(path))
+        values, notes = _loaded_if_small(root)
+        return array_profiles(values, samples_in, notes=notes)
+
+
+def anndata_profiles(adata: Any, samples_in: str | None, layer: str | None) -> Profiles:
+    """Label one matrix of an AnnData, which may be backed by a file."""
+    layers = [name for name in adata.layers if name is not None]
+    has_x = "X" in adata.file if adata.isbacked else adata.X is not None
+    name, notes = _choose_layer(layer, layers, has_x, adata.raw is not None, "the AnnData")
+    owner = adata.raw if name == "raw/X" else adata
+    values = adata.layers[layer] if name.startswith("layers/") else owner.X
+    if adata.isbacked and not (sparse.issparse(values) or isinstance(values, np.ndarray)):
+        values, more = _loaded_if_small(getattr(values, "group", values))
+        notes += more
+    # Lazily read annotations are not DataFrames yet.
+    obs, var = (x if isinstance(x, pd.DataFrame) else x.to_memory() for x in (adata.obs, owner.var))
+    return array_profiles(values, samples_in, (obs, var), notes)
+
+
+def require_no_layer(layer: str | None, name: str) -> None:
+    """Refuse a choice of layer where there is only one matrix."""
+    if layer is not None:
+        raise InputError(f"There is no layer {layer!r} in {name}, which holds one matrix. Leave out the layer.")
+
+
+def _stored_anndata(root: Any, path: Path, samples_in: str | None, layer: str | None) -> Profiles:
+    from anndata.io import read_elem
+
+    if "obs" not in root or "var" not in root:
+        raise InputError(
+            f"{path} is not an AnnData: it holds {examples(list(root)) or 'nothing'} rather than obs and var. "
+            "Open it with the tool that wrote it, or with scanpy, and save it as .h5ad."
+        )
+    layers = list(root["layers"]) if "layers" in root else []
+    name, notes = _choose_layer(layer, layers, "X" in root, "raw/X" in root, str(path))
+    values, more = _loaded_if_small(root[name])
+    axes = read_elem(root["obs"]), read_elem(root["raw/var" if name == "raw/X" else "var"])
+    return array_profiles(values, samples_in, axes, notes + more)
+
+
+def _choose_layer(
+    layer: str | None, layers: Collection[str], has_x: bool, has_raw: bool, name: str
+) -> tuple[str, list[str]]:
+    """Return where the chosen matrix lies in an AnnData, and a note on the others."""
+    places = {"X": "X"} if has_x else {}
+    places |= ({"raw": "raw/X"} if has_raw else {}) | {each: f"layers/{each}" for each in layers}
+    chosen = "X" if layer is None else layer
+    if chosen not in places:
+        raise InputError(
+            f"There is no matrix {chosen!r} in {name}. It has {examples(places, 20) or 'none at all'}; "
+            "choose with --layer (layer= in Python)."
+        )
+    others = [each for each in places if each != chosen]
+    return places[chosen], [f"Took the matrix {chosen!r}, and left {examples(others)}."] if others else []
+
+
+def _loaded_if_small(element: Any) -> tuple[Any, list[str]]:
+    """Return an HDF5 or Zarr matrix, or a handle on it and a note that says so."""
+    if hasattr(element, "shape"):
+        _require_matrix(element.shape, element.dtype)
+        return (element[...], []) if fits_in_memory(element.nbytes) else (element, [_STAYS_ON_DISK])
+    from anndata.io import sparse_dataset
+
+    handle = sparse_dataset(element)
+    if not fits_in_memory(element["data"].nbytes + element["indices"].nbytes):
+        return handle, [_STAYS_ON_DISK]
+    values = handle.to_memory()
+    values.check_format()  # SciPy's products trust the indices, and crash on damaged ones
+    return values, []

@@ -1,0 +1,130 @@
+"""Cells as numbers: missing-value words, decimal marks, and the fast conversion of a whole table."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from loadstone.errors import InputError
+from loadstone.reading.cells import JOINT, Grid, spread
+
+# "None" and "-" can be levels of a trait, so they are missing only among numbers.
+_MISSING_TEXT = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null"})
+_MISSING = _MISSING_TEXT | {"none", "missing", "filtered", "-nan", "#na", "n.a.", "-", "--", "–", ".", "?"}
+_SPELLINGS = sorted({case(word) for word in _MISSING for case in (str, str.upper, str.title)} | {"NaN"})
+_NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.IGNORECASE | re.ASCII)
+# Wider than what is accepted: a column of "1 234" or "<0.5" is a faulty measurement, not an annotation.
+_MEANT_AS_NUMBER = r"^[<>(]? ?[-+−]?(?:[.,]?\pN[\pN.,'\pZ]*(?:e[-+]?\d+)?|inf|infinity)[-%)]?$"
+_WHOLE = re.compile(rf"(?:^|{JOINT}) *-?[1-9]\d* *(?={JOINT}|$)")
+_BLOCK_CHARACTERS = 2**22
+
+
+def classify(cells: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Return two masks: the cells that are meant as numbers, and those that are text. The rest are missing."""
+    lowered = pc.utf8_lower(pc.utf8_trim_whitespace(pa.array(cells, pa.string())))
+    number = pc.match_substring_regex(lowered, _MEANT_AS_NUMBER).to_numpy(zero_copy_only=False)
+    missing = pc.is_in(lowered, pa.array(_SPELLINGS)).to_numpy(zero_copy_only=False)
+    return number, ~number & ~missing
+
+
+def typed(cells: Sequence[str]) -> np.ndarray:
+    """Return an annotation as numbers if all its cells are numbers, else as text. Gaps become NaN."""
+    codes, levels = pd.factorize(np.array(cells, dtype=object))
+    # Leading zeros, or more digits than a float holds, mark a code.
+    if not classify(levels)[1].any() and not any(re.fullmatch(r"0\d+|\d{16,}", level) for level in levels):
+        mark = _decimal_mark(list(levels), point_is_decimal=True)
+        numbers = [_number(level, mark) for level in levels] if mark else [None]
+        if None not in numbers:
+            values = np.array(numbers, dtype=float)[codes]
+            whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
+            return values.astype(np.int64) if whole else values
+    return np.array([np.nan if level.lower() in _MISSING_TEXT else level for level in levels], dtype=object)[codes]
+
+
+def to_numbers(grid: Grid, columns: Sequence[int], names: Sequence[str]) -> np.ndarray:
+    """Return the chosen columns of a grid as (rows, columns) floats. `names` are those of all its columns."""
+    first, count = columns[0], len(columns)
+
+    def chosen(row: str) -> str:
+        if columns[-1] - first >= count:
+            cells = row.split(JOINT)
+            return JOINT.join([cells[j] for j in columns])
+        row = row.split(JOINT, first)[-1]
+        return row.rsplit(JOINT, row.count(JOINT) + 1 - count)[0]
+
+    rows = list(map(chosen, grid.rows))
+    grid = replace(grid, rows=rows)
+    mark = _decimal_mark(rows, point_is_decimal=grid.separator == ",")
+    if mark is None:
+        row, cell = next((i, c) for i in range(len(grid)) for c in grid.cells(i) if re.search(r"\d[.,]\d", c))
+        raise InputError(
+            f"{grid.place(row)} holds {cell!r}, and no cell shows whether that mark separates decimals or "
+            "thousands. Save the table without thousands separators, or as .xlsx."
+        )
+    values = np.empty((len(rows), count))
+    step = max(_BLOCK_CHARACTERS * len(rows) // (sum(map(len, rows)) + 1), 1)
+    for start in range(0, len(rows), step):
+        block = values[start : start + step]
+        try:
+            block[:] = _convert("\n".join(rows[start : start + step]), mark).reshape(block.shape)
+        except ValueError:  # an unusual spelling, or a bad cell to find
+            for i in range(start, start + len(block)):
+                numbers = [_number(cell, mark) for cell in grid.cells(i)]
+                if None in numbers:
+                    j = numbers.index(None)
+                    raise InputError(
+                        f"{grid.place(i)}, column {columns[j] + 1:,} ({names[columns[j]]}), holds "
+                        f"{grid.cells(i)[j][:40]!r} among numbers. Write a plain number with the decimal mark "
+                        f"{mark!r} and no thousands separator or unit, or NA if the value is missing."
+                    ) from None
+                values[i] = numbers
+    return values
+
+
+def _convert(text: str, mark: str) -> np.ndarray:
+    """Parse all cells as one long column, which is as fast for a wide table as for a tall one."""
+    table = csv.read_csv(
+        pa.py_buffer(text.replace(JOINT, "\n").encode() + b"\n"),
+        csv.ReadOptions(column_names=["cell"], use_threads=False),
+        csv.ParseOptions(delimiter=JOINT, quote_char=False, ignore_empty_lines=False),
+        csv.ConvertOptions(column_types={"cell": pa.float64()}, null_values=_SPELLINGS, decimal_point=mark),
+    )
+    return table["cell"].to_numpy()
+
+
+def _number(cell: str, mark: str) -> float | None:
+    """Return a cell's value, NaN if it is missing, or None if it is not a number."""
+    if cell.lower() in _MISSING:
+        return np.nan
+    if mark == "," and "." in cell:
+        return None
+    cell = cell.replace(mark, ".").replace("−", "-")
+    return float(cell) if _NUMBER.fullmatch(cell) else None
+
+
+def _decimal_mark(rows: list[str], point_is_decimal: bool) -> str | None:
+    """Return the decimal mark of rows of numbers, or None if it could as well separate thousands."""
+    marked = {mark: [row for row in rows if mark in row] for mark in ".,"}
+    if marked[","]:
+        marked["."] = [row for row in marked["."] if re.search(r"\.\d", row)]
+    mark = "," if len(marked[","]) > len(marked["."]) else "."
+    if mark == "." and point_is_decimal:
+        return mark
+    # Among grouped numbers, those under 1,000 stand bare. Real decimals seldom leave most cells whole.
+    sample = JOINT.join(row[:2000] for row in spread(rows, 50))
+    if len(_WHOLE.findall(sample)) <= (sample.count(".") if mark == "." else 0):
+        return mark
+    grouped = re.compile(rf"(?<![\d.,])[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?![\deE])")
+    ungrouped = re.compile(rf"[{mark}]\d|\d{{4}}")
+    some_grouped = False
+    for row in marked[mark]:
+        rest, count = grouped.subn("", row)
+        if ungrouped.search(rest):
+            return mark
+        some_grouped |= count > 0
+    return None if some_grouped else mark

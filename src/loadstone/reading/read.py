@@ -1,0 +1,171 @@
+"""The way in: any matrix, with its sheets, and gene sets."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from loadstone.errors import InputError, counted, examples, require_choice
+from loadstone.memory import require_memory
+from loadstone.reading import arrays, matrix_market
+from loadstone.reading.cells import WORKBOOKS, read_grids
+from loadstone.reading.columns import Columns, FrameColumns, TextColumns
+from loadstone.reading.direction import Hints
+from loadstone.reading.files import explained, text_lines
+from loadstone.reading.headers import matrix_table, sheet_table
+from loadstone.reading.profiles import Profiles, doubt, repeated_ids
+from loadstone.reading.sheets import Sheet, as_sheets, join
+from loadstone.reading.tables import table_profiles
+
+SheetSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
+_PARQUET = (".parquet", ".pq")
+_HDF5 = (".h5ad", ".h5", ".hdf5")
+_ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
+
+
+def read(
+    path: Any,
+    *,
+    samples: SheetSource | None = None,
+    features: SheetSource | None = None,
+    samples_in: str | None = None,
+    layer: str | None = None,
+    known_features: Iterable[str] | None = None,
+) -> Profiles:
+    """Read a matrix of measurements with its ids and annotations.
+
+    Parameters
+    ----------
+    path : delimited text (which may be gzipped), xlsx, Parquet, npy, h5ad, a Zarr store or a 10x folder.
+        A DataFrame, an AnnData, an array or `Profiles` is taken as well, and is not changed.
+    samples, features : sheets of annotations, as files or DataFrames. They are joined by id.
+    samples_in : ``"rows"`` or ``"columns"``. By default the format and the ids decide, and a table that
+        gives no clue is refused.
+    layer : the matrix to take from a source that has several: an AnnData's layer or ``"raw"``, a
+        workbook's worksheet, or a 10x folder's type of feature.
+    known_features : ids that the features are expected to have, as a further clue to the way round.
+
+    Returns
+    -------
+    Profiles : with (n, p) values, and notes on every decision that was made.
+    """
+    require_choice("samples_in", samples_in, (None, "rows", "columns"))
+    sheets = {"sample": _sheets(samples, "sample"), "feature": _sheets(features, "feature")}
+    listed = {noun: [cells for sheet in sheets[noun] for cells in sheet.texts] for noun in sheets}
+    if known_features is not None:
+        listed["feature"].append([str(name) for name in known_features])
+    hints = Hints(samples_in, listed["sample"], listed["feature"])
+
+    if isinstance(path, Profiles):
+        arrays.require_no_layer(layer, "the profiles")
+        if samples_in == "columns":
+            raise InputError("Profiles have their samples in rows. Give samples_in when you read the file.")
+        profiles = path
+    else:
+        source = Path(path).expanduser() if isinstance(path, str | os.PathLike) else None
+        profiles = _from_memory(path, hints, layer) if source is None else _from_file(source, hints, layer)
+        n, p = profiles.values.shape
+        first = f"Read {counted(n, 'sample')} × {counted(p, 'feature')}{f' from {source.name}' if source else ''}."
+        profiles = replace(profiles, notes=(first, *profiles.notes, *_repeats(profiles)), source=source)
+    for noun in sheets:
+        if sheets[noun]:
+            joined, notes = join(getattr(profiles, f"{noun}_annotations"), sheets[noun], noun)
+            profiles = replace(profiles, notes=(*profiles.notes, *notes), **{f"{noun}_annotations": joined})
+    return profiles
+
+
+def read_gene_sets(path: str | os.PathLike[str]) -> dict[str, list[str]]:
+    """Read a GMT file, which may be gzipped: on each line a name, a description and the genes, between tabs."""
+    sets: dict[str, list[str]] = {}
+    lines = text_lines(Path(path).expanduser())
+    for number, line in enumerate(lines, 1):
+        cells = [cell.strip().strip('"') for cell in line.split("\t")]
+        if not any(cells) or line.startswith(("#", "```")):
+            continue
+        if len(cells) < 2 or not cells[0]:
+            raise InputError(
+                f"Line {number:,} of {path} ({line[:40]!r}) is not a gene set. A GMT line holds a name, "
+                "a description and then the genes, separated by tabs."
+            )
+        genes = list(dict.fromkeys(filter(None, cells[2:])))
+        if genes and set(sets.setdefault(cells[0], genes)) != set(genes):
+            raise InputError(f"Line {number:,} of {path} gives other genes for the set {cells[0]!r}. Rename one.")
+    if not sets:
+        raise InputError(f"{path} holds no gene sets. A GMT line holds a name, a description and then the genes.")
+    return sets
+
+
+def _from_memory(data: Any, hints: Hints, layer: str | None) -> Profiles:
+    if not isinstance(data, pd.DataFrame) and hasattr(data, "obs") and hasattr(data, "layers"):
+        return arrays.anndata_profiles(data, hints.samples_in, layer)
+    arrays.require_no_layer(layer, f"the {type(data).__name__}")
+    if isinstance(data, pd.DataFrame):
+        return table_profiles(FrameColumns(data, "the DataFrame"), hints, "as is the rule for a DataFrame")
+    return arrays.array_profiles(data, hints.samples_in)
+
+
+def _from_file(path: Path, hints: Hints, layer: str | None) -> Profiles:
+    suffix = path.suffix.lower()
+    with explained(path, "a file", faults=()):
+        is_zarr = path.is_dir() and any((path / marker).exists() for marker in _ZARR_MARKERS)
+    if is_zarr:
+        return arrays.read_zarr(path, hints.samples_in, layer)
+    if suffix in _HDF5:
+        return arrays.read_h5ad(path, hints.samples_in, layer)
+    if (path.is_dir() and suffix not in _PARQUET) or path.name.lower().endswith(matrix_market.SUFFIXES):
+        return matrix_market.read_10x(path, hints.samples_in, layer)
+    if suffix not in WORKBOOKS:
+        arrays.require_no_layer(layer, str(path))
+    if suffix == ".npy":
+        return arrays.read_npy(path, hints.samples_in)
+    if suffix in _PARQUET:
+        return table_profiles(_parquet(path), hints)
+    grid, *others = read_grids(path, layer)
+    notes = []
+    if others:
+        left = examples([other.name.removesuffix(f" of {path.name}") for other in others])
+        note = f"Took the largest, {grid.name}, and left {left}; --layer chooses another."
+        notes.append(doubt(note) if 2 * len(others[0]) > len(grid) else note)
+    table = matrix_table(grid)
+    table.notes.extend(notes)
+    return table_profiles(TextColumns(table), hints)
+
+
+def _parquet(path: Path) -> FrameColumns:
+    from pyarrow import parquet
+
+    with explained(path, "a Parquet file"):
+        if path.is_file():
+            stored = parquet.read_metadata(path)
+            # The numbers are held by Arrow, by pandas and as one matrix.
+            size = 3 * 8 * stored.num_rows * stored.num_columns
+            require_memory(size, f"Reading {path}", "Save it as .h5ad, .zarr or .npy, which are read in blocks.")
+        return FrameColumns(pd.read_parquet(path), path.name)
+
+
+def _sheets(source: SheetSource | None, noun: str) -> list[Sheet]:
+    if source is None:
+        return []
+    if isinstance(source, pd.DataFrame | pd.Series):
+        return as_sheets([FrameColumns(pd.DataFrame(source), f"the {noun} sheet")])
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"The {noun} sheet must be a path or a DataFrame, not a {type(source).__name__}.")
+    path = Path(source).expanduser()
+    if path.suffix.lower() in _PARQUET:
+        return as_sheets([_parquet(path)])
+    grids = read_grids(path)
+    tables: list[Columns] = []
+    for grid in grids:
+        with suppress(InputError):  # a worksheet of notes is no table
+            tables.append(TextColumns(sheet_table(grid)))
+    return as_sheets(tables or [TextColumns(sheet_table(grids[0]))])
+
+
+def _repeats(profiles: Profiles) -> list[str]:
+    repeated = repeated_ids(profiles.feature_ids)
+    return [f"Kept every feature of the repeated ids {examples(repeated)}."] if len(repeated) else []

@@ -1,0 +1,190 @@
+"""Rules for the number of factors, from the eigenvalues of the correlation matrix."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from loadstone.dataset.standardization import Standardized
+from loadstone.matrix import Matrix, products
+from loadstone.matrix.products import COLUMNS, ROWS
+from loadstone.matrix.sources import GRAM_LIMIT
+from loadstone.solvers.common_factors import fit_common_factors, rough_tol
+from loadstone.solvers.fit_test import model_dof
+from loadstone.solvers.scoring import sample_fit
+from loadstone.solvers.spectrum import principal_axes
+
+MOST_FACTORS = 100  # no rule counts further unless asked to
+
+_TRACY_WIDOM_95 = 0.9793  # the 95% point of the largest noise eigenvalue, in its own units
+_MASK_ROUNDS = 60  # blocks of gaps converge slowly
+_SHOWN = 30  # eigenvalues kept as evidence, at the least
+_STANDS_CLEAR = 1.02  # over the noise edge, whose level is itself an estimate
+_CLEAR_STEP = 1.04  # between neighbours; rare at the top of a noise spectrum, or in a real study's tail
+_CLEAR_STEP_TALL = 1.15  # with few features, the largest unique variances make steps of their own
+_REBALANCED_SAMPLES = 1_000  # beyond this, a second decomposition would cost more than the fit
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class FactorCount:
+    """A rule's answer, and its evidence."""
+
+    n_factors: int
+    method: str
+    eigenvalues: np.ndarray  # the leading ones of the correlation matrix that the rule looked at
+    noise_line: np.ndarray | None = None  # what each had to exceed, for the two parallel analyses
+    criterion: dict[int, float] | None = None  # at each number tried, for the rules that optimise one
+    at_limit: bool = False  # whether the rule stopped only because it may count no further
+    note: str | None = None  # says so if the rule used a subsample, or discounted an effect of gaps
+
+
+def largest_possible(dof: int, p: int) -> int:
+    """Return the most factors that leave some noise, in `p` features of samples with `dof` degrees of freedom."""
+    return max(min(dof, p) - 1, 0)
+
+
+def largest_counted(dof: int, p: int, most: int) -> int:
+    """Return the most factors that a rule may choose: possible, identified, and within the caller's limit."""
+    return max(q for q in range(min(largest_possible(dof, p), most) + 1) if model_dof(p, q) >= 0)
+
+
+def balanced(study: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
+    """Parallel analysis of a study whose samples have been scaled to equal variance, as its features are."""
+    if not study.Z.has_gaps:
+        return _balanced(study.Z, study.dof, most, seed)
+    study = study.cached()
+    # Zeros leave a tail of their own below the noise edge, so the edge is not lowered.
+    count = above_noise(without_gaps(study.Z), study.Z.shape[0], study.dof, most, seed, lowering=False)
+    return _confirmed(count, study, seed)
+
+
+def _balanced(Z: Matrix, dof: int, most: int, seed: int) -> FactorCount:
+    Z, (n, p) = Z.for_one_product(), Z.shape
+    if n > min(p, _REBALANCED_SAMPLES) or not _all_eigenvalues_are_cheap(Z, ROWS):
+        return above_noise(Z, n, dof, most, seed)
+    gram = Z.row_gram() / n
+    values, vectors = np.linalg.eigh(gram)
+    # Equal variances leave less noise in the samples that score high on a strong factor. To see what such
+    # factors hide, make the noise itself equal.
+    strong = values > noise_edge(dof, p)
+    squares = np.square(vectors[:, strong])
+    noise = (gram.diagonal() - squares @ values[strong]) / np.maximum(1 - squares.sum(axis=1), 0.1)
+    scales = 1 / np.sqrt(np.maximum(noise, max(0.1 * np.median(noise), 1e-12)))
+    gram *= np.outer(scales, scales)
+    evened = np.linalg.eigvalsh(gram) * (p / gram.trace())
+    return _count(np.maximum(values[::-1], 0.0), np.maximum(evened[::-1], 0.0), dof, p, most)
+
+
+def above_noise(
+    Z: Matrix, n: int, dof: int, most: int = MOST_FACTORS, seed: int = 0, lowering: bool = True
+) -> FactorCount:
+    """Count the eigenvalues of ZᵀZ / n above the largest that independent features would give."""
+    p = Z.shape[1]
+    limit = largest_counted(dof, p, most)
+    values = eigenvalues(Z, n, min(limit + 1, 13), seed)
+    while len(values) <= limit and values[-1] > noise_edge(dof, p):
+        values = eigenvalues(Z, n, min(limit + 1, 2 * len(values) + 3), seed)
+    return _count(values, values if lowering else values[:0], dof, p, most)
+
+
+def _count(values: np.ndarray, evened: np.ndarray, dof: int, p: int, most: int) -> FactorCount:
+    """Count `values` above the noise edge, or the `evened` ones above a lower edge if that clearly finds more.
+
+    Strong factors leave less variance to the noise than the plain edge assumes, and so can hide weak ones. But
+    real studies have a long tail above any lowered edge. So the second count holds only where the spectrum steps
+    from clearly above that edge down to it, with most of it still to come, as it does when the rest is noise.
+    """
+    limit, side = largest_counted(dof, p, most), min(dof, p)
+    line = np.full(len(values), noise_edge(dof, p))
+    count = leading_run((values > line)[: limit + 1])
+    lowered = _lowered_edges(evened[:side], dof, p)
+    more = leading_run((evened[:side] > lowered)[: limit + 1])
+    # Unequal unique variances widen the noise, as fewer features would. The rest of the spectrum shows how far.
+    while count < more <= side / 5 and dof < p and len(evened) >= side:
+        rest = evened[more:side]
+        effective = min(p, len(rest) * rest.mean() ** 2 / max(rest.var(), 1e-300))
+        lowered[more - 1 :] = _STANDS_CLEAR * noise_edge(len(rest), effective) * len(rest) / effective * rest.mean()
+        if evened[more - 1] > lowered[more - 1]:
+            break
+        more -= 1
+    step = _CLEAR_STEP if dof < p else _CLEAR_STEP_TALL
+    if count < more <= min(side / 5, len(evened) - 1) and evened[more - 1] > step * evened[more]:
+        count, values, line = more, evened, lowered
+    shown = min(max(2 * count, _SHOWN), side)
+    return FactorCount(
+        n_factors=min(count, limit),
+        method="balanced",
+        eigenvalues=values[:shown],
+        noise_line=line[:shown],
+        at_limit=count > limit == most,
+    )
+
+
+def noise_edge(dof: int | np.ndarray, p: float | np.ndarray) -> np.ndarray:
+    """Return the 95% point of the largest eigenvalue of the correlation matrix of pure noise (Tracy–Widom)."""
+    a, b = np.sqrt(dof - 0.5), np.sqrt(p - 0.5)
+    return np.asarray(((a + b) ** 2 + _TRACY_WIDOM_95 * (a + b) * np.cbrt(1 / a + 1 / b)) / dof)
+
+
+def _lowered_edges(values: np.ndarray, dof: int, p: int) -> np.ndarray:
+    """Return what each eigenvalue must pass to stand clear of noise, once the larger ones are taken as factors."""
+    taken = np.arange(len(values))
+    left = np.maximum(p - np.cumsum(values) + values, 1e-4 * p)  # no further than float32 resolves
+    return np.asarray(_STANDS_CLEAR * noise_edge(np.maximum(dof - taken, 1), p - taken) * left / (p - taken))
+
+
+def leading_run(passed: np.ndarray) -> int:
+    """Return how many entries are true before the first false one."""
+    return int(np.argmin(np.append(passed, False)))
+
+
+def eigenvalues(Z: Matrix, n: int, count: int, seed: int = 0) -> np.ndarray:
+    """Return at least the `count` largest eigenvalues of ZᵀZ / n: all of them, if a side of Z is short."""
+    Z, axis = Z.for_one_product(), ROWS if Z.shape[0] <= Z.shape[1] else COLUMNS
+    side, p = Z.shape[axis], Z.shape[1]
+    if side > count and not _all_eigenvalues_are_cheap(Z, axis, count):
+        # Together they may lack a thirtieth of the noise edge, since they sum to at most p.
+        return principal_axes(Z.cached(), n, count, tol=float(noise_edge(n, p)) / (30 * p), seed=seed)[0]
+    gram = Z.compute(products.gram(axis))[0] if Z.spans(axis) else Z.row_gram()
+    return np.maximum(np.linalg.eigvalsh(gram.astype(np.float64))[::-1] / n, 0.0)
+
+
+def _all_eigenvalues_are_cheap(Z: Matrix, axis: int, wanted: int = 0) -> bool:
+    """Tell whether decomposing the Gram matrix along `axis` costs no more than iterating for `wanted` values."""
+    side, work = Z.shape[axis], Z.shape[0] * Z.shape[1] * min(20 * (Z.density or 1.0), 1.0)
+    in_proportion = side <= 300 or side**3 <= 60 * work or wanted > 30 or Z.place != "memory"
+    return side <= GRAM_LIMIT and Z.spans(axis) and in_proportion
+
+
+def without_gaps(Z: Matrix) -> Matrix:
+    """Return Z with zeros for gaps, scaled so that the zeros make no sample or feature quieter than the rest."""
+    return _gap_scaling(Z)(Z) if Z.has_gaps else Z
+
+
+def _gap_scaling(Z: Matrix) -> Callable[[Matrix], Matrix]:
+    """Sinkhorn's scaling of the mask. Noise whose variances have equal row and column sums has the usual edge."""
+    Z, (n, p) = Z.cached(), Z.shape
+    columns = np.ones((p, 1))
+    for _ in range(_MASK_ROUNDS if Z.place == "memory" else 3):
+        rows = p / np.maximum(Z.compute(products.mask_times(columns))[0], 1.0, dtype=np.float64)
+        before, columns = columns, n / Z.compute(products.mask_t_times(rows))[0].astype(np.float64)
+        if np.abs(columns / before - 1).max() < 0.003:
+            break
+    return lambda masked: masked.unmasked().adjusted(rows=np.sqrt(rows[:, 0]), columns=np.sqrt(columns[:, 0]))
+
+
+def _confirmed(count: FactorCount, study: Standardized, seed: int) -> FactorCount:
+    """Lower a count from zero-filled data while a fit to the observed cells leaves only noise with fewer factors.
+
+    Where gaps come in blocks, zeros split one factor into a part for each block.
+    """
+    q, n, evened = count.n_factors, study.Z.shape[0], _gap_scaling(study.Z)
+    while q > 1 and count.noise_line is not None:
+        fit = fit_common_factors(study, q - 1, tol=rough_tol(study), seed=seed)
+        Z = study.shifted(fit.shift).Z
+        residuals = Z.adjusted(left=sample_fit(Z, fit.loadings, fit.unique_variances).factors, right=fit.loadings)
+        if eigenvalues(evened(residuals), n, 1, seed)[0] > count.noise_line[q - 1]:
+            break
+        q -= 1
+    note = f"The pattern of gaps accounts for {count.n_factors - q} of the eigenvalues above the noise line."
+    return count if q == count.n_factors else replace(count, n_factors=q, at_limit=False, note=note)

@@ -1,0 +1,84 @@
+"""Weights that keep noisy samples from becoming factors: inverse noise variances, with mean 1."""
+
+import numpy as np
+
+from loadstone.dataset.standardization import Standardized, standardize
+from loadstone.matrix import products
+from loadstone.matrix.subsets import subset_of
+from loadstone.numerics.arrays import row_spans, row_squares
+from loadstone.solvers.common_factors import fit_common_factors, rough_tol
+from loadstone.solvers.scoring import sample_fit
+
+_BALANCING_ROUNDS = 12  # two or three are usual; a gross outlier needs more, as it dominates the first scales
+_BALANCED = 0.05  # the largest change of a log weight that is not worth another round
+_REFINEMENTS = 2
+_TIGHTER = 0.001  # than a resampled fit, since these weights move the final loadings
+_MOST_WEIGHT = 4.0  # times the median: a sample that a factor fits exactly must not take over the fit
+_LOG_RANGE = 70.0  # of a weight: beyond this, a sample's noise would swamp the others' in float64
+MOST_LEVERAGE = 0.9  # beyond this a sample's residuals say nothing about its noise
+
+
+def balance(study: Standardized) -> Standardized:
+    """Reweight the samples until they, like the features, have equal variance."""
+    for _ in range(_BALANCING_ROUNDS):
+        (squares,), counts = study.Z.compute(products.row_squares()), study.Z.row_counts()
+        weights = _weights(study, squares / np.maximum(counts, 1), counts, study.weighted_design)
+        if np.abs(np.log(weights / (1.0 if study.weights is None else study.weights))).max() < _BALANCED:
+            break
+        study = study.reweighted(weights)
+    return study
+
+
+def refine(study: Standardized, q: int, seed: int = 0) -> tuple[Standardized, str | None]:
+    """Turn the weights of a balanced study, which reflect signal too, into weights for the noise alone.
+
+    That takes two fits. For wide data that stay on disk they use some of the features, and the note says so.
+    """
+    study, (n, p) = study.cached(), study.Z.shape
+    if study.Z.place == "disk" and n < p:
+        subset = subset_of((n, p), seed, density=study.Z.density)
+        if len(subset.rows) == n and (note := subset.note("The estimate of each sample's noise")):
+            columns = study.raw.take(study.scaling.active[subset.columns], products.COLUMNS).cached()
+            part = _refined(standardize(columns, study.design, study.weights), q, seed)
+            return study.reweighted(part.weights), note
+    return _refined(study, q, seed), None
+
+
+def _refined(study: Standardized, q: int, seed: int) -> Standardized:
+    for _ in range(_REFINEMENTS):
+        study = study.cached()
+        fit = fit_common_factors(study, q, tol=_TIGHTER * rough_tol(study), seed=seed)
+        rows = sample_fit(study.shifted(fit.shift).Z, fit.loadings, fit.unique_variances)
+        misfit, dof, fitted = rows.misfit, rows.counts - q, np.hstack([study.weighted_design, rows.factors])
+        del fit, rows  # with a million samples or features, each is large
+        study = study.reweighted(_weights(study, misfit, dof, fitted))
+        del fitted
+    return study
+
+
+def leverages(fitted: np.ndarray) -> np.ndarray:
+    """Return the (n,) share of each sample's noise that a regression on the columns of `fitted` absorbs."""
+    # A block at a time, since a decomposition of all the rows would hold four copies of them.
+    spans = list(row_spans(len(fitted), fitted.shape[1], cells=2**16 + 8 * fitted.shape[1] ** 2))
+    inverse = np.linalg.pinv(np.linalg.qr(np.vstack([np.linalg.qr(fitted[span], "r") for span in spans]), "r"))
+    return np.concatenate([row_squares(fitted[span] @ inverse) for span in spans])
+
+
+def _weights(study: Standardized, mean_squares: np.ndarray, dof: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """Return new weights from the rows' residual mean squares, left after a regression on `fitted`."""
+    leverage = leverages(fitted)
+    known = (leverage < MOST_LEVERAGE) & (dof >= 2) & (mean_squares > 0)
+    current = np.ones(len(dof)) if study.weights is None else study.weights
+    if known.sum() < 2:
+        return current
+    log_variances = np.log(mean_squares[known] / (1 - leverage[known]) / current[known])
+    # With few features the estimates scatter by themselves. Shrink that part of their spread away.
+    scatter = 2 / (dof[known] - 1)
+    spread = max(log_variances.var(ddof=1) - scatter.mean(), 0.0)
+    centre = np.median(log_variances)
+    weights = np.ones(len(dof))
+    weights[known] = np.exp(np.clip((centre - log_variances) * spread / (spread + scatter), -_LOG_RANGE, _LOG_RANGE))
+    # A sample that a factor fits by itself is an outlier, and must not regain the weight that it has lost.
+    weights[~known] = np.minimum(current[~known] / np.median(current), 1.0)
+    weights = np.minimum(weights, _MOST_WEIGHT)
+    return np.asarray(weights / weights.mean())

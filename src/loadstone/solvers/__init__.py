@@ -1,0 +1,1 @@
+"""The optimisers. They take standardised data, and know nothing of labels or options."""

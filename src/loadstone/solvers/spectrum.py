@@ -1,0 +1,205 @@
+"""The leading eigenpairs of Z W Zᵀ / n, followed while the diagonal W of feature weights changes.
+
+Vectors are held as rows, on the data's device. Beside each sample direction u stands its image uᵀZ, which
+does not depend on W. Only matrices of the basis's size come to the host, where they are float64.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from loadstone.matrix import Matrix
+from loadstone.matrix.products import ROWS
+from loadstone.numerics.devices import Array, cast, cuts, like, namespace, to_host, zeros
+
+# Up to so many rows, forming their Gram matrix anew beats iterating on products with the data. A tight tolerance
+# (float64) takes more iterations, and outside memory each pass costs more than its arithmetic.
+_EXACT_ROWS = {"float32": 64, "float64": 160}
+_EXACT_ROWS_PER_FACTOR = 8
+_EXACT_ROWS_OUTSIDE_MEMORY = 512
+_SPARE_VECTORS = 3  # beyond q, so that a near tie at the cut does not slow the last vector
+_DEPENDENT = 100  # rounding errors of squared length that a direction must have outside the others
+_MAX_STEPS = 300
+
+
+class Spectrum(Protocol):
+    """Approximate eigenvectors, largest eigenvalue first. There may be more than were asked for."""
+
+    is_exact: bool
+
+    @property
+    def directions(self) -> Array:
+        """(m, n), orthonormal."""
+
+    @property
+    def images(self) -> Array:
+        """(m, p), ``directions @ Z``."""
+
+    def update(self, weights: Array) -> float:
+        """Move to the (p,) `weights`. Return an estimate of what the top q eigenvalues still lack, in sum."""
+
+    def refresh(self) -> None:
+        """Compute the top q images from the data again, to shed the rounding error that updates gather."""
+
+
+def spectrum_of(Z: Matrix, n: int, q: int, seed: int = 0) -> Spectrum:
+    """Return the quicker of the two ways to follow the top `q` eigenpairs."""
+    rows = Z.shape[0]
+    limit = _EXACT_ROWS[Z.dtype] if Z.place == "memory" else _EXACT_ROWS_OUTSIDE_MEMORY
+    if (rows <= max(limit, _EXACT_ROWS_PER_FACTOR * q) and Z.spans(ROWS)) or rows <= q + _SPARE_VECTORS:
+        return ExactSpectrum(Z, q)
+    return BlockSpectrum(Z, n, q, seed)
+
+
+def principal_axes(
+    Z: Matrix, n: int, q: int, tol: float = 1e-7, seed: int = 0, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (q,) top eigenvalues of ZᵀZ / n, and the (p, q) covariances of Z with those components.
+
+    The eigenvalues lack at most `tol` times their sum. The components have unit variance. With (p,) `weights`,
+    both results are those of Z with each column times the root of its weight.
+    """
+    spectrum = spectrum_of(Z, n, q, seed)
+    weights = like(np.ones(Z.shape[1]) if weights is None else weights, Z.template)
+    for _ in range(_MAX_STEPS):
+        lacking = spectrum.update(weights)
+        images = spectrum.images[:q, :] * namespace(weights).sqrt(weights)
+        if lacking <= tol * float(namespace(images).sum(images * images)) / n:
+            break
+    loadings = to_host(images).T.astype(np.float64) / np.sqrt(n)
+    return np.einsum("jk,jk->k", loadings, loadings), loadings
+
+
+def random_rows(Z: Matrix, axis: int, count: int, seed: int) -> np.ndarray:
+    """Return (length of `axis`, count) uniform numbers that follow Z's rows or columns when those are shuffled."""
+    ones = np.ones((Z.shape[1], 1))
+    key = Z.times(ones) if axis == ROWS else Z.round_trip(ones)[1]
+    numbers = np.empty((len(key), count))
+    numbers[np.argsort(key[:, 0], kind="stable")] = np.random.default_rng(seed).random(numbers.shape)
+    return numbers
+
+
+class ExactSpectrum:
+    """Decomposes the weighted Gram matrix of the rows at each update."""
+
+    is_exact = True
+
+    def __init__(self, Z: Matrix, q: int) -> None:
+        self.Z, self.q = Z, q
+        self.directions: Array = None
+        self.images: Array = None
+
+    def update(self, weights: Array) -> float:
+        scales = namespace(weights).sqrt(weights)
+        vectors = np.linalg.eigh(self.Z.row_gram(scales)).eigenvectors
+        top = np.zeros((self.q, len(vectors)))  # data of rank below q leave rows of zeros
+        top[: len(vectors)] = vectors.T[::-1][: self.q]
+        self.directions = like(top, self.Z.template)
+        self.images = self.Z.t_times(self.directions.T).T
+        return 0.0
+
+    def refresh(self) -> None:
+        """Each update has done so."""
+
+
+class BlockSpectrum:
+    """Takes one step of LOBPCG at each update, for two thin products with the data.
+
+    The basis has three blocks: the current vectors, their last step, and their residuals.
+    """
+
+    is_exact = False
+
+    def __init__(self, Z: Matrix, n: int, q: int, seed: int) -> None:
+        self.Z, self.n, self.q = Z, n, q
+        rows, p = Z.shape
+        # Dense products take vectors eight at a time and sparse ones four, so filling up the last group is free.
+        group = 8 if Z.density is None else 4
+        self.m = m = min(-(-(q + _SPARE_VECTORS) // group) * group, rows, p)
+        self._directions, self._images = zeros((3 * m, rows), Z.template), zeros((3 * m, p), Z.template)
+        if rows < p:
+            start = like(random_rows(Z, 0, m, seed) - 0.5, Z.template)
+            image = Z.t_times(start)
+        else:
+            start, image = Z.round_trip(like(random_rows(Z, 1, m, seed) - 0.5, Z.template))
+        self._size = 0
+        self._mix(self._extend(start.T, image.T).T)
+        self._gains: list[float] = []
+
+    @property
+    def directions(self) -> Array:
+        return self._directions[: self.m, :]
+
+    @property
+    def images(self) -> Array:
+        return self._images[: self.m, :]
+
+    def update(self, weights: Array) -> float:
+        weights = like(weights / self.n, self._images)
+        old, m = self._size, min(self.m, self._size)
+        weighted = self._images[:m, :] * weights
+        known = weighted @ self._images[:old, :].T
+        # Take off what the basis already holds of Z W Zᵀ u, so that the residual keeps its digits in float32.
+        residual, image = self.Z.round_trip(weighted.T, (known @ self._directions[:old, :]).T)
+        del weighted
+        orthonormal = self._extend(residual.T, image.T)
+        del residual, image
+        projected = np.zeros((old + m, old + m))  # block by block, in its lower triangle
+        projected[:old, :m] = to_host(known).T
+        for start, stop, first in ((m, old, m), (old, old + m, 0)):
+            block = (self._images[start:stop, :] * weights) @ self._images[first:stop, :].T
+            projected[start:stop, first:stop] = to_host(block)
+        projected = orthonormal.T @ (np.tril(projected) + np.tril(projected, -1).T) @ orthonormal
+
+        values, vectors = np.linalg.eigh(projected)
+        best, others = vectors[:, ::-1][:, :m], vectors[:, ::-1][:, m:]
+        # The old vectors are the first m coordinates. What the new ones leave of them is the step just taken.
+        step = others @ np.linalg.qr(others[:m].T).Q
+        self._mix((orthonormal @ np.hstack([best, step])).T)
+        gain = values[::-1][: min(self.q, m)].sum() - np.linalg.eigvalsh(projected[:m, :m])[::-1][: self.q].sum()
+        return self._lacking(max(float(gain), 0.0))
+
+    def refresh(self) -> None:
+        self._images[: self.q, :] = self.Z.t_times(self._directions[: self.q, :].T).T
+
+    def _lacking(self, gain: float) -> float:
+        """Sum the gains still to come, as a geometric series at the rate of the last two steps."""
+        self._gains.append(gain)
+        if len(self._gains) < 3:
+            return np.inf
+        rate = min(np.sqrt(gain / max(self._gains[-3], 1e-300)), 0.9)
+        return float(gain * max(rate / (1 - rate), 0.1))
+
+    def _extend(self, directions: Array, images: Array) -> np.ndarray:
+        """Append vectors. Return columns of coefficients that make the basis orthonormal, old vectors first."""
+        old, rows = self._size, self.Z.shape[0]
+        self._size = size = old + directions.shape[0]
+        self._directions[old:size, :], self._images[old:size, :] = directions, images
+        gram = np.zeros((size, size))
+        for span in cuts(rows, 1 + rows // 2**13):  # in pieces, to bound the float64 copy
+            piece = cast(self._directions[:size, span], "float64")
+            gram += to_host(piece @ piece.T)
+        held = np.zeros((size, old))
+        held[:old] = np.linalg.inv(np.linalg.cholesky(gram[:old, :old])).T
+
+        scales = 1 / np.sqrt(np.maximum(gram.diagonal()[old:], 1e-200))
+        values, vectors = np.linalg.eigh(gram[old:, old:] * np.outer(scales, scales))
+        distinct = values > _DEPENDENT * float(namespace(images).finfo(images.dtype).eps)
+        new = np.zeros((size, distinct.sum()))
+        new[old:] = scales[:, None] * vectors[:, distinct] / np.sqrt(values[distinct])
+        # A true residual is orthogonal to the basis. One that is not is rounding error, and orthogonalising it
+        # would magnify the error in the basis's images at every step.
+        overlap = held.T @ gram @ new
+        values, vectors = np.linalg.eigh(overlap.T @ overlap)
+        true = values < 0.1
+        return np.hstack([held, (new - held @ overlap) @ vectors[:, true] / np.sqrt(1 - values[true])])
+
+    def _mix(self, coefficients: np.ndarray) -> None:
+        """Replace the basis with these combinations of it."""
+        mix, size = like(coefficients, self._images), coefficients.shape[0]
+        for basis in (self._directions, self._images):
+            for span in cuts(basis.shape[1], 1 + (basis.shape[1] > 2**12)):  # halves the temporary
+                basis[:size, span] = mix @ basis[: self._size, span]
+            if size < self.m:  # the data have no more directions
+                basis[size : self.m, :] = 0.0
+        self._size = size
