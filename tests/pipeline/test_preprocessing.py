@@ -69,7 +69,10 @@ KINDS = {
     "heavy tails": ("none", lambda rng: 50 * rng.standard_t(2, (30, 300)) + 30),
     "scaled counts": ("none", lambda rng: (X := counts()[0]).sub(X.mean()).div(X.std()) * 30),
     "bulk counts": ("counts", lambda rng: counts()[0]),
-    "few counts": ("counts", lambda rng: pd.read_csv(TESTS / "reading/formats/counts_clean.tsv", sep="\t", index_col=0).T),
+    "few counts": (
+        "counts",
+        lambda rng: pd.read_csv(TESTS / "reading/formats/counts_clean.tsv", sep="\t", index_col=0).T,
+    ),
     "estimated counts": ("counts", lambda rng: counts()[0] * np.where(rng.random(600) < 0.5, 1, 0.937)),
     "counts with no whole number": ("counts", lambda rng: counts()[0] * rng.uniform(0.8, 1.0, (60, 600))),
     "single cells": ("counts", lambda rng: single_cells()),
