@@ -14,7 +14,6 @@ from scipy import sparse
 from scipy.io import mmwrite
 
 from loadstone import InputError, LoadstoneWarning, read
-from loadstone.reading.profiles import as_profiles
 
 X = np.random.default_rng(0).poisson(1.0, size=(7, 5)).astype(np.float32)
 CELLS, GENES = [f"c{i}" for i in range(7)], ["NA", "007", "ACTB", "TP53", "nan"]
@@ -87,7 +86,7 @@ def test_anndata_objects_give_any_of_their_matrices(kind, backed, tmp_path):
     adata[:, :3].copy().write_h5ad(path := tmp_path / "cells.h5ad")
     for data in anndata.read_h5ad(path, backed=backed), path:
         for layer, expected in (None, X[:, :3]), ("twice", 2 * X[:, :3]), ("raw", X):
-            profiles = as_profiles(data, layer=layer)
+            profiles = read(data, layer=layer)
             assert_array_equal(dense(profiles.values), expected)
             assert list(profiles.feature_ids) == GENES[: expected.shape[1]]
 
@@ -146,38 +145,38 @@ def test_10x_folders_are_sparse_with_cells_in_rows(version, tmp_path):
 def test_a_dataframe_has_samples_in_rows_and_is_not_changed():
     frame = pd.DataFrame(X, index=range(10, 17), columns=GENES).assign(site=pd.Categorical([1, 2] * 3 + [1]))
     before = frame.copy()
-    profiles = as_profiles(frame)
+    profiles = read(frame)
     assert_array_equal(profiles.values, X)
     assert list(profiles.sample_ids) == [str(i) for i in range(10, 17)]
     assert profiles.sample_annotations["site"].dtype == "category"
     pd.testing.assert_frame_equal(frame, before)
-    assert as_profiles(profiles) is profiles
+    assert read(profiles) is profiles
     with pytest.warns(LoadstoneWarning, match="Samples are in columns.*samples_in='rows'"):
-        as_profiles(frame[GENES].T)
-    assert_array_equal(as_profiles(frame[GENES].T, samples_in="columns").values, X)
+        read(frame[GENES].T)
+    assert_array_equal(read(frame[GENES].T, samples_in="columns").values, X)
 
 
 @pytest.mark.parametrize("columns", [None, ["V1", "V2", "V3", "V4", "V5"], list("xyzuv")])
 def test_a_dataframe_without_ids_keeps_every_column(columns):
     counts = np.arange(35)[::-1].reshape(7, 5)
-    assert_array_equal(as_profiles(pd.DataFrame(counts, columns=columns)).values, counts)
+    assert_array_equal(read(pd.DataFrame(counts, columns=columns)).values, counts)
 
 
 def test_a_sparse_dataframe_stays_sparse():
-    values = as_profiles(pd.DataFrame(X).astype(pd.SparseDtype(float, 0))).values
+    values = read(pd.DataFrame(X).astype(pd.SparseDtype(float, 0))).values
     assert_array_equal(values.toarray(), X)
 
 
 def test_a_dataframe_may_hold_its_ids_in_a_column_and_gaps_of_any_type():
     frame = pd.DataFrame({"name": ["a", "b"], "x": pd.array([1, None], "Int64"), "y": ["2.5", "NA"]})
-    profiles = as_profiles(frame)
+    profiles = read(frame)
     assert list(profiles.sample_ids) == ["a", "b"]
     assert_array_equal(profiles.values, [[1, 2.5], [np.nan, np.nan]])
 
 
 @pytest.mark.parametrize("values", [X, sparse.csc_array(X)], ids=["dense", "sparse"])
 def test_a_bare_array_is_left_as_it_is(values):
-    profiles = as_profiles(values)
+    profiles = read(values)
     assert profiles.values is values
     assert (profiles.sample_ids[-1], profiles.feature_ids[0]) == ("sample_7", "feature_1")
 
@@ -196,7 +195,7 @@ def test_a_bare_array_is_left_as_it_is(values):
 )
 def test_what_is_no_matrix_is_refused(data, message):
     with pytest.raises(InputError, match=message):
-        as_profiles(data)
+        read(data)
 
 
 @pytest.mark.parametrize("suffix", ["npy", "h5ad", "parquet", "xlsx"])

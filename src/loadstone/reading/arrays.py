@@ -1,6 +1,6 @@
 """Matrices that are stored as arrays: in memory, in an AnnData, and in npy, h5ad and Zarr."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -10,32 +10,27 @@ import pandas as pd
 from numpy.lib import format as npy
 from scipy import sparse
 
+from loadstone import notes
 from loadstone.errors import InputError, examples
+from loadstone.reading.direction import taken_from
 from loadstone.reading.files import explained
-from loadstone.reading.on_disk import NpyFile, Transposed, fits_in_memory, transposed
+from loadstone.reading.on_disk import NpyFile, fits_in_memory, transposed
 from loadstone.reading.profiles import Profiles, labelled, numbered_ids, text_ids
 
-_STAYS_ON_DISK = "The matrix is large for this memory, so it stays on disk and is read in blocks."
 
-
-def array_profiles(
-    values: Any,
-    samples_in: str | None,
-    axes: tuple[pd.DataFrame, pd.DataFrame] | None = None,
-    notes: Sequence[str] = (),
-) -> Profiles:
+def array_profiles(values: Any, samples_in: str | None, axes: tuple[pd.DataFrame, ...] | None = None) -> Profiles:
     """Label an array, whose rows are samples unless told otherwise. `axes` annotate its rows and columns."""
     values = _as_matrix(values)
     if samples_in == "columns":
         values, axes = transposed(values), axes and axes[::-1]
     reason = "as asked" if samples_in else f"as is the rule for {'AnnData' if axes else 'an array'}"
-    notes = [f"Samples are in {samples_in or 'rows'}, {reason}.", *notes]
+    taken_from(samples_in or "rows", reason)
     if axes is None:
         n, p = values.shape
         axes = pd.DataFrame(index=numbered_ids("sample", n)), pd.DataFrame(index=numbered_ids("feature", p))
-        notes.append("An array has no ids, so they are numbered from sample_1 and feature_1.")
+        notes.remark("reading", "An array has no ids, so they are numbered from sample_1 and feature_1.")
     samples, features = (frame.set_axis(text_ids(frame.index)) for frame in axes)
-    return labelled(values, samples, features, notes)
+    return labelled(values, samples, features)
 
 
 def _as_matrix(values: Any) -> Any:
@@ -64,9 +59,8 @@ def read_npy(path: Path, samples_in: str | None) -> Profiles:
     """Read a NumPy file. Nothing in it is unpickled."""
     with explained(path, "a .npy file of numbers"):
         file, turned = _npy_file(path)
-        if fits_in_memory(file.nbytes):
-            return array_profiles(file[:].T if turned else file[:], samples_in)
-    return array_profiles(Transposed(file) if turned else file, samples_in, notes=[_STAYS_ON_DISK])
+        values = _loaded_if_small(file)
+    return array_profiles(transposed(values) if turned else values, samples_in)
 
 
 def _npy_file(path: Path) -> tuple[NpyFile, bool]:
@@ -90,7 +84,7 @@ def read_h5ad(path: Path, samples_in: str | None, layer: str | None) -> Profiles
 
     with explained(path, "an h5ad file"), ExitStack() as stack:
         profiles = _stored_anndata(stack.enter_context(h5py.File(path, "r")), path, samples_in, layer)
-        if _STAYS_ON_DISK in profiles.notes:
+        if not _is_loaded(profiles.values):
             stack.pop_all()
     return profiles
 
@@ -104,23 +98,21 @@ def read_zarr(path: Path, samples_in: str | None, layer: str | None) -> Profiles
         if isinstance(root, zarr.Group):
             return _stored_anndata(root, path, samples_in, layer)
         require_no_layer(layer, str(path))
-        values, notes = _loaded_if_small(root)
-        return array_profiles(values, samples_in, notes=notes)
+        return array_profiles(_loaded_if_small(root), samples_in)
 
 
 def anndata_profiles(adata: Any, samples_in: str | None, layer: str | None) -> Profiles:
     """Label one matrix of an AnnData, which may be backed by a file."""
     layers = [name for name in adata.layers if name is not None]
     has_x = "X" in adata.file if adata.isbacked else adata.X is not None
-    name, notes = _choose_layer(layer, layers, has_x, adata.raw is not None, "the AnnData")
+    name = _choose_layer(layer, layers, has_x, adata.raw is not None, "the AnnData")
     owner = adata.raw if name == "raw/X" else adata
     values = adata.layers[layer] if name.startswith("layers/") else owner.X
-    if adata.isbacked and not (sparse.issparse(values) or isinstance(values, np.ndarray)):
-        values, more = _loaded_if_small(getattr(values, "group", values))
-        notes += more
+    if adata.isbacked and not _is_loaded(values):
+        values = _loaded_if_small(getattr(values, "group", values))
     # Lazily read annotations are not DataFrames yet.
     obs, var = (x if isinstance(x, pd.DataFrame) else x.to_memory() for x in (adata.obs, owner.var))
-    return array_profiles(values, samples_in, (obs, var), notes)
+    return array_profiles(values, samples_in, (obs, var))
 
 
 def require_no_layer(layer: str | None, name: str) -> None:
@@ -138,16 +130,14 @@ def _stored_anndata(root: Any, path: Path, samples_in: str | None, layer: str | 
             "Open it with the tool that wrote it, or with scanpy, and save it as .h5ad."
         )
     layers = list(root["layers"]) if "layers" in root else []
-    name, notes = _choose_layer(layer, layers, "X" in root, "raw/X" in root, str(path))
-    values, more = _loaded_if_small(root[name])
+    name = _choose_layer(layer, layers, "X" in root, "raw/X" in root, str(path))
+    values = _loaded_if_small(root[name])
     axes = read_elem(root["obs"]), read_elem(root["raw/var" if name == "raw/X" else "var"])
-    return array_profiles(values, samples_in, axes, notes + more)
+    return array_profiles(values, samples_in, axes)
 
 
-def _choose_layer(
-    layer: str | None, layers: Collection[str], has_x: bool, has_raw: bool, name: str
-) -> tuple[str, list[str]]:
-    """Return where the chosen matrix lies in an AnnData, and a note on the others."""
+def _choose_layer(layer: str | None, layers: Collection[str], has_x: bool, has_raw: bool, name: str) -> str:
+    """Return where the chosen matrix lies in an AnnData, and tell of the others."""
     places = {"X": "X"} if has_x else {}
     places |= ({"raw": "raw/X"} if has_raw else {}) | {each: f"layers/{each}" for each in layers}
     chosen = "X" if layer is None else layer
@@ -156,20 +146,28 @@ def _choose_layer(
             f"There is no matrix {chosen!r} in {name}. It has {examples(places, 20) or 'none at all'}; "
             "choose with --layer (layer= in Python)."
         )
-    others = [each for each in places if each != chosen]
-    return places[chosen], [f"Took the matrix {chosen!r}, and left {examples(others)}."] if others else []
+    if others := [each for each in places if each != chosen]:
+        notes.remark("reading", f"Took the matrix {chosen!r}, and left {examples(others)}.")
+    return places[chosen]
 
 
-def _loaded_if_small(element: Any) -> tuple[Any, list[str]]:
-    """Return an HDF5 or Zarr matrix, or a handle on it and a note that says so."""
+def _is_loaded(values: Any) -> bool:
+    return sparse.issparse(values) or isinstance(values, np.ndarray)
+
+
+def _loaded_if_small(element: Any) -> Any:
+    """Return a stored matrix, or a handle on it."""
     if hasattr(element, "shape"):
         _require_matrix(element.shape, element.dtype)
-        return (element[...], []) if fits_in_memory(element.nbytes) else (element, [_STAYS_ON_DISK])
-    from anndata.io import sparse_dataset
+        if fits_in_memory(element.nbytes):
+            return element[:]
+    else:
+        from anndata.io import sparse_dataset
 
-    handle = sparse_dataset(element)
-    if not fits_in_memory(element["data"].nbytes + element["indices"].nbytes):
-        return handle, [_STAYS_ON_DISK]
-    values = handle.to_memory()
-    values.check_format()  # SciPy's products trust the indices, and crash on damaged ones
-    return values, []
+        n_bytes, element = element["data"].nbytes + element["indices"].nbytes, sparse_dataset(element)
+        if fits_in_memory(n_bytes):
+            values = element.to_memory()
+            values.check_format()  # SciPy's products trust the indices, and crash on damaged ones
+            return values
+    notes.remark("reading", "The matrix is large for this memory, so it stays on disk and is read in blocks.")
+    return element

@@ -53,9 +53,14 @@ class Grid:
         return f"Line {self.lines[row]:,} of {self.name}"
 
 
-def spread(items: Sequence, count: int) -> Sequence:
+def evenly_spaced(items: Sequence, count: int) -> Sequence:
     """Return about `count` evenly spaced items, or all if there are few."""
     return items[:: max(len(items) // count, 1)]
+
+
+def ends(items: list[int], count: int) -> list[int]:
+    """Return the first and the last `count` items."""
+    return items[:count] + items[count:][-count:]
 
 
 def read_grids(path: Path, worksheet: str | None = None) -> list[Grid]:
@@ -68,8 +73,8 @@ def read_grids(path: Path, worksheet: str | None = None) -> list[Grid]:
 
 def _grid(name: str, numbered: Iterable[tuple[int, str]], separator: str = ",") -> Grid:
     # Python counts the joint as white space, so rows of bare separators go too.
-    kept = [(line, row) for line, row in numbered if row and not row.isspace()]
-    return Grid(name, [row for _, row in kept], [line for line, _ in kept], separator)
+    filled = [(line, row) for line, row in numbered if row and not row.isspace()]
+    return Grid(name, [row for _, row in filled], [line for line, _ in filled], separator)
 
 
 def _delimited(path: Path) -> Grid:
@@ -84,7 +89,7 @@ def _delimited(path: Path) -> Grid:
 def _separator(lines: list[str]) -> str:
     """Choose the separator that most lines hold. The header tells it from a decimal comma or a list."""
     filled = [line for line in lines if line.strip() and not line.startswith("```")]
-    sample = [re.sub(r'"[^"]*"', "", line[:10_000]) for line in (*filled[:10], *spread(filled, 30))]
+    sample = [re.sub(r'"[^"]*"', "", line[:10_000]) for line in (*filled[:10], *evenly_spaced(filled, 30))]
     sample = [line for line in sample if not line.startswith("#")] or sample
     found = {separator: sum(separator in line for line in sample) for separator in "\t;,|"}
     best = max(found, key=found.__getitem__)

@@ -8,19 +8,20 @@ import pandas as pd
 
 from loadstone.errors import InputError
 from loadstone.reading.cells import JOINT, Grid
-from loadstone.reading.headers import Headed, sampled_kinds
 from loadstone.reading.layouts import Layout
-from loadstone.reading.numerals import to_numbers, typed
+from loadstone.reading.numerals import classify, sampled_kinds, to_numbers, typed
+
+# A column with a larger share of numbers is a measurement with bad cells; a few are names such as 007.
+_NUMBERS_IN_TEXT = 0.2
 
 
 class TextColumns:
-    """The columns of a delimited file or worksheet."""
+    """The columns of a delimited file or worksheet. Each row of `body` reaches the last of the named columns."""
 
-    def __init__(self, table: Headed) -> None:
-        self.body, self.name, self.names, self.named = table.body, table.body.name, table.names, table.named
-        self.layout: Layout | None = table.layout
-        self.traits, self.notes = table.traits, table.notes
-        self.n_rows = len(table.body)
+    def __init__(self, names: list[str], body: Grid, layout: Layout | None = None, *, named: bool = True) -> None:
+        self.names, self.body, self.layout, self.name, self.n_rows = names, body, layout, body.name, len(body)
+        self.named = named  # False if there is no header, and all names are empty
+        self.traits: dict[str, list[str]] = {}  # rows that describe the columns, with a cell for each
 
     def plainly_numeric(self) -> np.ndarray:
         """Return a mask of the columns that a first look shows to be numbers."""
@@ -31,13 +32,13 @@ class TextColumns:
         """Return whole columns as text."""
         return self.body.columns(columns)
 
-    def annotation(self, column: int, cells: list[str]) -> np.ndarray:
-        """Return a column, whose text is `cells`, in its own type."""
-        return typed(cells)
+    def annotations(self, columns: Sequence[int], rows: Sequence[int]) -> list:
+        """Return some rows of some columns, each column in the type that those rows call for."""
+        return [typed(cells) for cells in self.body.take(rows).columns(columns)]
 
-    def numbers(self, rows: np.ndarray, columns: Sequence[int]) -> np.ndarray:
+    def numbers(self, rows: list[int], columns: Sequence[int]) -> np.ndarray:
         """Return the (rows, columns) values."""
-        return to_numbers(self.body.take(rows.tolist()), columns, self.names)
+        return to_numbers(self.body.take(rows), columns, self.names)
 
 
 class FrameColumns:
@@ -49,7 +50,6 @@ class FrameColumns:
     def __init__(self, frame: pd.DataFrame, name: str) -> None:
         self.name, self.n_rows = name, len(frame)
         self.traits: dict[str, list[str]] = {}
-        self.notes: list[str] = []
         if not len(frame):
             raise InputError(f"There are no rows in {name}.")
         index = frame.index
@@ -74,11 +74,11 @@ class FrameColumns:
         """Return whole columns as text."""
         return [[_spelled(value) for value in self._column(j).tolist()] for j in columns]
 
-    def annotation(self, column: int, cells: list[str]) -> np.ndarray | pd.api.extensions.ExtensionArray:
-        """Return a column in its own type: text stays text, and categories stay categories."""
-        return self._column(column).array
+    def annotations(self, columns: Sequence[int], rows: Sequence[int]) -> list:
+        """Return some rows of some columns in their own types: text stays text, and categories stay categories."""
+        return [self._column(j).array.take(rows) for j in columns]
 
-    def numbers(self, rows: np.ndarray, columns: Sequence[int]) -> Any:
+    def numbers(self, rows: list[int], columns: Sequence[int]) -> Any:
         """Return the (rows, columns) values, sparse or in float32 if that is how all are stored."""
         chosen = np.array(columns) - len(self.levels)
         frame = self.frame if len(chosen) == self.frame.shape[1] else self.frame.iloc[:, chosen]
@@ -89,11 +89,31 @@ class FrameColumns:
         if all(dtype.kind in "fiub" for dtype in dtypes):
             return frame.to_numpy(np.float32 if dtypes == {np.dtype("f4")} else np.float64, na_value=np.nan)
         cells = [JOINT.join(map(_spelled, row)) for row in frame.itertuples(index=False, name=None)]
-        grid = Grid(self.name, cells, (rows + 1).tolist())
+        grid = Grid(self.name, cells, [i + 1 for i in rows])
         return to_numbers(grid, range(len(columns)), [self.names[j] for j in columns])
 
 
 Columns = TextColumns | FrameColumns
+
+
+def texts_and_blanks(table: Columns) -> tuple[set[int], set[int]]:
+    """Return the columns that hold text, and those that hold nothing."""
+    unsure = np.flatnonzero(~table.plainly_numeric())
+    cells = [cell for column in table.text(unsure.tolist()) for cell in column]
+    numbers, words = (mask.reshape(len(unsure), table.n_rows).sum(axis=1) for mask in classify(cells))
+    texts = set(unsure[numbers < _NUMBERS_IN_TEXT * (numbers + words)].tolist())
+    if isinstance(table, FrameColumns):  # a category or an index level is no measurement, whatever it holds
+        texts.update(filter(table.is_label, unsure.tolist()))
+    return texts, set(unsure[numbers + words == 0].tolist())
+
+
+def annotation_frame(table: Columns, columns: Sequence[int], rows: Sequence[int]) -> pd.DataFrame:
+    """Return some rows of some columns, in their own types and under names that differ."""
+    annotations = {}
+    for j, values in zip(columns, table.annotations(columns, rows), strict=True):
+        name = table.names[j] or f"column_{j + 1}"
+        annotations[f"{name}_{j + 1}" if name in annotations else name] = values
+    return pd.DataFrame(annotations, index=pd.RangeIndex(len(rows)))
 
 
 def _spelled(value: object) -> str:

@@ -4,18 +4,10 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from loadstone import notes
 from loadstone.errors import InputError, examples
-from loadstone.reading.cells import spread
-from loadstone.reading.layouts import (
-    FEATURE_CORNER,
-    FEATURE_IDS,
-    FEATURE_STEMS,
-    GENE_SYMBOLS,
-    SAMPLE_CORNER,
-    SAMPLE_IDS,
-    SAMPLE_STEMS,
-)
-from loadstone.reading.profiles import doubt
+from loadstone.reading import layouts
+from loadstone.reading.cells import evenly_spaced
 
 _MANY_ROWS, _FEW_COLUMNS = 5000, 500
 _KNOWN_SHARE = 0.2  # of an axis; less could be ages or doses that happen to equal numeric ids
@@ -36,8 +28,8 @@ class Hints:
 
 def orient(
     hints: Hints, rows: Sequence[str], columns: Sequence[str], corner: str, layout: str | None, convention: str | None
-) -> tuple[str, str]:
-    """Return where the samples are, ``"rows"`` or ``"columns"``, and the note that says why.
+) -> str:
+    """Return where the samples are, ``"rows"`` or ``"columns"``, and tell why.
 
     An axis without names is an empty sequence. `layout` names the table's format if that has features in rows.
     `convention` is the reason to take the samples from the rows if no name says otherwise.
@@ -48,21 +40,24 @@ def orient(
         corner = ""
     for in_rows, in_columns, reason in _evidence(hints, rows, columns, corner, layout):
         if in_rows != in_columns:
-            samples_in = "rows" if in_rows else "columns"
-            note = f"Samples are in {samples_in}, {reason}."
-            if convention and in_columns and not hints.samples_in and not layout:
-                note = doubt(f"{note} If they are in rows, pass samples_in='rows'.")
-            return samples_in, note
+            surprising = bool(convention and in_columns and not hints.samples_in and not layout)
+            return taken_from("rows" if in_rows else "columns", reason, surprising)
     if convention:
-        return "rows", f"Samples are in rows, {convention}."
+        return taken_from("rows", convention)
     if len(rows) > _MANY_ROWS and len(columns) < _FEW_COLUMNS:
-        size = f"{len(rows):,} named rows and under {_FEW_COLUMNS} columns"
-        return "columns", f"Samples are in columns, since there are {size}."
+        return taken_from("columns", f"since there are {len(rows):,} named rows and under {_FEW_COLUMNS} columns")
     raise InputError(
         f"Nothing shows whether the samples are the rows ({examples(rows, 3) or 'unnamed'}) or the columns "
         f"({examples(columns, 3) or 'unnamed'}). Add --samples-in rows or --samples-in columns "
         "(samples_in= in Python)."
     )
+
+
+def taken_from(samples_in: str, reason: str, surprising: bool = False) -> str:
+    """Tell where the samples are, and return that."""
+    say, advice = (notes.warn, " If they are in rows, pass samples_in='rows'.") if surprising else (notes.remark, "")
+    say("direction", f"Samples are in {samples_in}, {reason}.{advice}")
+    return samples_in
 
 
 def _evidence(
@@ -77,22 +72,23 @@ def _evidence(
     yield in_rows, in_columns, "since the other ids are those of the known features"
     genes_in_rows, genes_in_columns = are_features(rows), are_features(columns)
     yield genes_in_columns, genes_in_rows, "since the other ids name genes, proteins or probes"
-    yield _are_samples(rows), _are_samples(columns), "since their ids are accessions, barcodes or file names"
+    in_rows, in_columns = (_mostly(layouts.SAMPLE_IDS, evenly_spaced(ids, 1000)) for ids in (rows, columns))
+    yield in_rows, in_columns, "since their ids are accessions, barcodes or file names"
     stems = _stems(rows), _stems(columns)
     yield _stems_fit(*stems), _stems_fit(*stems[::-1]), "going by the words in the numbered ids"
     corner = corner.lstrip("# ")
-    named = bool(SAMPLE_CORNER.fullmatch(corner)), bool(FEATURE_CORNER.fullmatch(corner))
+    named = bool(layouts.SAMPLE_CORNER.fullmatch(corner)), bool(layouts.FEATURE_CORNER.fullmatch(corner))
     yield *named, f"since the column of ids is headed {corner!r}"
 
 
 def _stems(ids: Sequence[str]) -> list[str]:
-    return [match[1] if (match := _NUMBERED.fullmatch(name)) else "" for name in spread(ids, 1000)]
+    return [match[1] if (match := _NUMBERED.fullmatch(name)) else "" for name in evenly_spaced(ids, 1000)]
 
 
 def _stems_fit(samples: list[str], features: list[str]) -> bool:
     """Whether either list of stems suits its role. G1 may be a group and S1 an item, so a letter needs support."""
     lettered = _mostly(_G, features) and (_mostly(_S, samples) or len(features) >= max(_MANY_GENES, len(samples)))
-    return lettered or _mostly(SAMPLE_STEMS, samples) or _mostly(FEATURE_STEMS, features)
+    return lettered or _mostly(layouts.SAMPLE_STEMS, samples) or _mostly(layouts.FEATURE_STEMS, features)
 
 
 def _mostly(pattern: re.Pattern[str], names: Sequence[str]) -> bool:
@@ -102,11 +98,8 @@ def _mostly(pattern: re.Pattern[str], names: Sequence[str]) -> bool:
 def _share_listed(ids: Sequence[str], lists: Sequence[Collection[str]], whole: bool) -> float:
     """Return the best list's overlap with `ids`, as a share of all `ids` or of the shorter of the two."""
     present = set(ids) if lists else set()
-    shares = (
-        len(present.intersection(listed)) / max(len(ids) if whole else min(len(ids), len(listed)), 1)
-        for listed in lists
-    )
-    return max(shares, default=0)
+    shorter = (len(ids) if whole else min(len(ids), len(listed)) for listed in lists)
+    return max((len(present.intersection(x)) / max(n, 1) for x, n in zip(lists, shorter, strict=True)), default=0)
 
 
 def _favoured(a: float, b: float) -> tuple[bool, bool]:
@@ -115,10 +108,6 @@ def _favoured(a: float, b: float) -> tuple[bool, bool]:
 
 def are_features(ids: Sequence[str]) -> bool:
     """Whether ids are recognisably those of genes, proteins or probes."""
-    sample = spread(ids, 1000)
-    symbols = sum(bool(GENE_SYMBOLS.fullmatch(name.partition("|")[0])) for name in sample)
-    return _mostly(FEATURE_IDS, sample) or symbols >= max(2, _SYMBOL_SHARE * len(sample))
-
-
-def _are_samples(ids: Sequence[str]) -> bool:
-    return _mostly(SAMPLE_IDS, spread(ids, 1000))
+    sample = evenly_spaced(ids, 1000)
+    symbols = sum(bool(layouts.GENE_SYMBOLS.fullmatch(name.partition("|")[0])) for name in sample)
+    return _mostly(layouts.FEATURE_IDS, sample) or symbols >= max(2, _SYMBOL_SHARE * len(sample))

@@ -13,13 +13,12 @@ from typing import Any
 from loadstone.errors import InputError
 from loadstone.memory import require_memory
 
-_PART_CHARACTERS = 2**20
-_JUDGED_BYTES = 2**21  # of a file: while these are read, its need of memory is estimated
+_JUDGED_CHARACTERS = 2**23  # a file's need of memory is estimated from this many
 _WAY_OUT = "Save it as .h5ad, .zarr or .npy, which are read from disk in blocks."
 
 
 @contextmanager
-def explained(path: Path, kind: str, faults: type[Exception] | tuple[()] = Exception) -> Iterator[None]:
+def explained(path: Path, kind: str, faults: type[Exception] = Exception) -> Iterator[None]:
     """Turn a failure to read `path` as `kind` into an `InputError`.
 
     Parsers of binary formats raise nearly any class on a damaged file, so by default all count as `faults`.
@@ -34,14 +33,9 @@ def explained(path: Path, kind: str, faults: type[Exception] | tuple[()] = Excep
         raise InputError(f"{error.filename or path} does not exist. Check the path.") from None
     except (PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}. Check the path and its rights.") from None
-    except (EOFError, zlib.error, OSError) as error:
-        raise _damaged(path, kind, error) from error
-    except faults as error:
-        raise _damaged(path, kind, error) from error
-
-
-def _damaged(path: Path, kind: str, error: Exception) -> InputError:
-    return InputError(f"{path} is cut off, damaged or not {kind} ({str(error)[:200]}). Export or download it again.")
+    except (EOFError, zlib.error, faults) as error:
+        cause = f"{path} is cut off, damaged or not {kind} ({str(error)[:200]})"
+        raise InputError(f"{cause}. Export or download it again.") from error
 
 
 def text_lines(path: Path) -> list[str]:
@@ -50,27 +44,23 @@ def text_lines(path: Path) -> list[str]:
         f"{path} is not text in UTF-8, nor in UTF-16 with a byte-order mark. If it is a table, save it as "
         '"CSV UTF-8" or as .xlsx. If it is an archive, unpack it first.'
     )
-    with explained(path, "a text file", faults=()), path.open("rb") as raw:
+    with explained(path, "a text file", faults=OSError), path.open("rb") as raw:
         stream: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         encoding = "utf-16" if stream.peek(2)[:2] in (BOM_UTF16_LE, BOM_UTF16_BE) else "utf-8-sig"
-        with io.TextIOWrapper(stream, encoding=encoding) as text:
-            try:
-                lines: list[str] = []
-                needed = 0
-                while part := text.read(_PART_CHARACTERS):
-                    part += text.readline()
-                    # gzip reads ahead, so the share of the file that has been unpacked is only right after a while.
-                    if len(part) >= _PART_CHARACTERS and raw.seekable() and (not lines or raw.tell() < _JUDGED_BYTES):
-                        needed += _bytes_to_parse(part)
-                        require_memory(needed * path.stat().st_size / raw.tell(), f"Reading {path} as text", _WAY_OUT)
-                    lines += part.removesuffix("\n").split("\n")
-            except UnicodeError:
-                raise InputError(not_text) from None
+        try:
+            with io.TextIOWrapper(stream, encoding=encoding) as text:
+                lines = text.readlines(_JUDGED_CHARACTERS)
+                if len(start := "".join(lines)) >= _JUDGED_CHARACTERS and raw.seekable():
+                    needed = _bytes_to_parse(start) * path.stat().st_size / raw.tell()
+                    require_memory(needed, f"Reading {path} as text", _WAY_OUT)
+                lines += text.readlines()
+        except UnicodeError:
+            raise InputError(not_text) from None
     for number, line in enumerate(lines, 1):
         if "\0" in line:
             raise InputError(f"Line {number:,} holds binary data, so {not_text}")
         # macOS stores an accent apart from its letter; ids must match either way.
-        lines[number - 1] = unicodedata.normalize("NFC", line)
+        lines[number - 1] = unicodedata.normalize("NFC", line.removesuffix("\n"))
     return lines or [""]
 
 

@@ -3,43 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 
+from loadstone import notes
 from loadstone.errors import InputError, counted, examples
-from loadstone.reading.cells import JOINT, Grid, spread
-from loadstone.reading.layouts import (
-    FEATURE_IDS,
-    GENE_SYMBOLS,
-    ID_NAME,
-    ONE_SAMPLE,
-    TOOL_SUMMARIES,
-    UNNAMED,
-    Layout,
-)
-from loadstone.reading.numerals import classify
+from loadstone.reading.cells import JOINT, Grid, evenly_spaced
+from loadstone.reading.columns import TextColumns
+from loadstone.reading.layouts import FEATURE_IDS, GENE_SYMBOLS, ONE_SAMPLE, TOOL_SUMMARIES, UNNAMED, Layout, names_ids
+from loadstone.reading.numerals import classify, sampled_kinds
 
 _TOP_ROWS = 200  # how far down a header is looked for
-_SAMPLED_CELLS = 40_000
 _COMMENT = ("#", "```")
 _GEO_BEGIN, _GEO_END = "!series_matrix_table_begin", "!series_matrix_table_end"
 
 
-@dataclass(frozen=True, slots=True)
-class Headed:
-    """Rows of data, each of which reaches the last of the named columns."""
-
-    names: list[str]
-    body: Grid
-    named: bool = True  # False if there is no header, and all names are empty
-    layout: Layout | None = None
-    traits: dict[str, list[str]] = field(default_factory=dict)  # a cell for every column
-    notes: list[str] = field(default_factory=list)
-
-
-def matrix_table(grid: Grid) -> Headed:
+def matrix_table(grid: Grid) -> TextColumns:
     """Find the header and body of a table of measurements."""
     for i, row in enumerate(grid.rows[:_TOP_ROWS]):
         for opening, reader in (r"\s*#1\.[23]\s*$", _gct), ("!series_|!sample_", _geo):
@@ -48,59 +28,55 @@ def matrix_table(grid: Grid) -> Headed:
     wide = _wide_rows(grid)
     number, text = sampled_kinds(grid.take(range((wide[0] + len(grid)) // 2, len(grid))))
     numeric = np.flatnonzero(number.sum(axis=0) > text.sum(axis=0))
-    candidates: list[int] = []
-    for i in wide:
-        cells = grid.cells(i)
-        number, text = classify([cells[j] for j in numeric if j < len(cells)])
-        is_data = number.sum() > text.sum() or not numeric.size
-        if not is_data or _is_corner(cells[0]) or (not candidates and _heads_columns(grid, i, bool(text.any()))):
-            candidates.append(i)
-        if is_data:
-            break
-    if not candidates:
+    if not (candidates := _rows_above_values(grid, wide, numeric)):
         return _headerless(grid, wide[0])
     header = max(candidates, key=lambda i: _merit_as_header(grid.cells(i)))
-    extra = [i for i in candidates if i != header and _is_trait_row(grid, i, numeric)]
-    return _headed(grid, header, trait_rows=extra)
+    others = {i: _kinds(grid, i, numeric) for i in candidates if i != header and not grid.cells(i)[0].startswith("#")}
+    return _headed(grid, header, trait_rows=[i for i, (numbers, words) in others.items() if words and not numbers])
 
 
-def sheet_table(grid: Grid) -> Headed:
+def sheet_table(grid: Grid) -> TextColumns:
     """Find the header and body of a table of annotations, whose cells may all be text."""
     wide = _wide_rows(grid)
     plain = [i for i in wide if not grid.rows[i].startswith("#")] or wide
     firsts = Counter(grid.cells(i)[0] for i in plain)
     near = [*plain[:2], *(i for i in wide if i < plain[0])]
-    cornered = (i for i in near if _is_corner(first := grid.cells(i)[0]) and firsts[first] < 2)
+    cornered = (i for i in near if names_ids(first := grid.cells(i)[0]) and firsts[first] < 2)
     header = next(cornered, plain[0])
     return _headed(grid.take(i for i in range(len(grid)) if i <= header or not grid.rows[i].startswith("#q2:")), header)
 
 
-def sampled_kinds(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """Return (rows, columns) masks of the numbers and of the text in some evenly spaced rows."""
-    count = min(max(_SAMPLED_CELLS // (grid.rows[0].count(JOINT) + 1), 3), 100)
-    rows = [row.split(JOINT) for row in spread(grid.rows, count)]
-    width = max(map(len, rows))
-    number, text = classify([cell for row in rows for cell in row + [""] * (width - len(row))])
-    return number.reshape(-1, width), text.reshape(-1, width)
+def _rows_above_values(grid: Grid, wide: list[int], numeric: np.ndarray) -> list[int]:
+    rows: list[int] = []
+    for i in wide:
+        numbers, words = _kinds(grid, i, numeric)
+        is_data = numbers > words or not numeric.size
+        if not is_data or names_ids(grid.cells(i)[0]) or (not rows and _heads_columns(grid, i, words > 0)):
+            rows.append(i)
+        if is_data:
+            break
+    return rows
 
 
-def _is_corner(cell: str) -> bool:
-    return bool(ID_NAME.fullmatch(cell.lstrip("# ")))
+def _kinds(grid: Grid, row: int, columns: np.ndarray) -> tuple[int, int]:
+    """Count a row's numbers and its words in some columns."""
+    cells = grid.cells(row)
+    number, text = classify([cells[j] for j in columns if j < len(cells)])
+    return number.sum(), text.sum()
 
 
 def _merit_as_header(cells: list[str]) -> tuple[int, bool, bool]:
     # Other rows of text near the header group the columns, so they repeat themselves more than it does.
-    return len(set(cells[1:]) - {""}), not cells[0].startswith("#"), _is_corner(cells[0])
+    return len(set(cells[1:]) - {""}), not cells[0].startswith("#"), names_ids(cells[0])
 
 
 def _wide_rows(grid: Grid) -> list[int]:
     """Return the first rows that fill the table's width, as titles and comments do not."""
 
     def filled(row: str) -> int:
-        cells = row.split(JOINT, 1000)[1:]
-        return sum(map(bool, map(str.strip, cells)))
+        return sum(map(bool, map(str.strip, row.split(JOINT, 1000)[1:])))
 
-    usual = np.median([filled(row) for row in spread(grid.rows[len(grid) // 2 :], 10)])
+    usual = np.median([filled(row) for row in evenly_spaced(grid.rows[len(grid) // 2 :], 10)])
     top = grid.rows[:_TOP_ROWS]
     wide = [i for i, row in enumerate(top) if 2 * filled(row) > usual]
     # R's header lacks the first cell, which matters when there are only two or three.
@@ -120,91 +96,90 @@ def _wide_rows(grid: Grid) -> list[int]:
 def _heads_columns(grid: Grid, row: int, has_text: bool) -> bool:
     """Tell a header of numeric ids from the first row of a table that has no header."""
     corner, *cells = grid.cells(row)
-    cells = [cell for cell in cells if cell]
-    if any(ids.fullmatch(corner) for ids in (TOOL_SUMMARIES, FEATURE_IDS, GENE_SYMBOLS)):
-        return False
-    below = grid.cells(min(row + 1, len(grid) - 1))
-    one_short = len(cells) + 2 == len(below) and grid.rows[row].count(JOINT) + 2 == len(below)
-    if has_text or one_short or UNNAMED.fullmatch(corner):
-        return True
-    alike = re.sub(r"\d+", "0", corner) == re.sub(r"\d+", "0", below[0])
-    if not all(cell.isdecimal() for cell in cells) or len(set(cells)) < len(cells) or alike:
-        return False
-    if TOOL_SUMMARIES.fullmatch(grid.cells(-1)[0]):
-        return False
-    counting = len(cells) > 3 and all(float(a) < float(b) for a, b in pairwise(cells))
-    if counting or any(re.match(r"0\d", cell) for cell in cells) or re.search(r"\d[.,]\d", JOINT.join(below[1:])):
-        return True
+    cells, below = list(filter(None, cells)), grid.cells(min(row + 1, len(grid) - 1))
+    could_be_ids = all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
+    counting = could_be_ids and len(cells) > 3 and all(float(a) < float(b) for a, b in pairwise(cells))
+    rules = (  # the first that applies gives the answer
+        (any(ids.fullmatch(corner) for ids in (TOOL_SUMMARIES, FEATURE_IDS, GENE_SYMBOLS)), False),
+        (has_text or UNNAMED.fullmatch(corner), True),
+        (len(cells) == grid.rows[row].count(JOINT) == len(below) - 2, True),  # R's header, one cell short
+        (not could_be_ids or re.sub(r"\d+", "0", corner) == re.sub(r"\d+", "0", below[0]), False),
+        (TOOL_SUMMARIES.fullmatch(grid.cells(-1)[0]), False),
+        (counting or re.search(rf"{JOINT}0\d", JOINT.join(["", *cells])), True),
+        (re.search(r"\d[.,]\d", JOINT.join(below[1:])), True),
+    )
+    for applies, answer in rules:
+        if applies:
+            return answer
     raise InputError(
         f"{grid.place(row)} ({examples([corner, *cells], 4)}) could be a header or a row of values. If it is "
         "the header, write 'gene' or 'sample' in its first cell. If not, add a header above it."
     )
 
 
-def _is_trait_row(grid: Grid, row: int, numeric: np.ndarray) -> bool:
-    cells = grid.cells(row)
-    number, text = classify([cells[j] for j in numeric if j < len(cells)])
-    return bool(text.any() and not number.any() and not cells[0].startswith("#"))
-
-
-def _headerless(grid: Grid, first: int) -> Headed:
+def _headerless(grid: Grid, first: int) -> TextColumns:
     cells = grid.cells(first)
     if cells[0] == "N_unmapped" and len(cells) == 4 and len(set(cells[1:])) == 1:
         raise InputError(f"{grid.name} comes from STAR and {ONE_SAMPLE}")
-    body, notes = _body(grid, range(first, len(grid)))
+    body = _body(grid, range(first, len(grid)))
     _require_width(body, len(cells))
-    return Headed([""] * len(cells), body, named=False, notes=notes)
+    return TextColumns([""] * len(cells), body, named=False)
 
 
-def _headed(grid: Grid, header: int, trait_rows: Sequence[int] = (), layout: Layout | None = None) -> Headed:
+def _headed(grid: Grid, header: int, trait_rows: Sequence[int] = (), layout: Layout | None = None) -> TextColumns:
     """Line up the header, and any rows of traits, with the rows below."""
-    body, notes = _body(grid, [i for i in range(header + 1, len(grid)) if i not in trait_rows], {header, *trait_rows})
-    names = grid.cells(header)
+    body = _body(grid, [i for i in range(header + 1, len(grid)) if i not in trait_rows], {header, *trait_rows})
+    table = TextColumns(_lined_up(grid.cells(header), body), body, layout)
+    _require_width(body, width := len(table.names))
+    for i in trait_rows:
+        cells = (grid.cells(i) + [""] * width)[:width]
+        table.traits[cells[0] or f"line_{grid.lines[i]}"] = cells
+    return table
+
+
+def _lined_up(names: list[str], body: Grid) -> list[str]:
+    """Return a name for each column of the body."""
     padded = len(names)
     while not names[-1] and len(names) > 1:
         names.pop()
-    reach = [row.rstrip().count(JOINT) + 1 for row in spread(body.rows, 100)]
+    reach = [row.rstrip().count(JOINT) + 1 for row in evenly_spaced(body.rows, 100)]
     if 2 * reach.count(len(names) + 1) > len(reach) or (names[0] and _one_longer(body, padded, reach)):
         # R leaves out the name of the column of ids. But a padded header may just lack its last name.
         first = body.cells(0)
-        lined_up = re.fullmatch(r"-?\d+[.,]\d+", first[0]) or (_is_corner(names[0]) and classify(first[1:2])[0].all())
+        lined_up = re.fullmatch(r"-?\d+[.,]\d+", first[0]) or (names_ids(names[0]) and classify(first[1:2])[0].all())
         nameless_last = padded > len(names) and lined_up
-        names = [*names, ""] if nameless_last or not names[0] else ["", *names]
-    _require_width(body, len(names))
-    traits = {}
-    for i in trait_rows:
-        cells = (grid.cells(i) + [""] * len(names))[: len(names)]
-        traits[cells[0] or f"line_{grid.lines[i]}"] = cells
-    return Headed(names, body, layout=layout, traits=traits, notes=notes)
+        return [*names, ""] if nameless_last or not names[0] else ["", *names]
+    return names
 
 
 def _one_longer(body: Grid, header_width: int, reach: list[int]) -> bool:
     """Whether every row has one cell more than the header, in a last column that has gaps but is not padding."""
-    return header_width + 1 in reach and all(row.count(JOINT) == header_width for row in spread(body.rows, 100))
+    return header_width + 1 in reach and all(row.count(JOINT) == header_width for row in evenly_spaced(body.rows, 100))
 
 
-def _body(grid: Grid, rows: Sequence[int], used: set[int] | None = None) -> tuple[Grid, list[str]]:
-    """Return `rows` without comments and footnotes, and a note on every line that is not `used` either."""
+def _body(grid: Grid, rows: Sequence[int], used: set[int] | None = None) -> Grid:
+    """Return `rows` without comments and footnotes, and tell of every line that is not `used` either."""
 
     def lone(i: int) -> bool:
         return JOINT not in grid.rows[i].strip()
 
-    kept = [i for i in rows if not (grid.rows[i].startswith(_COMMENT) and lone(i))]
-    end = len(kept)
-    while end > 1 and lone(kept[end - 1]):
+    data = [i for i in rows if not (grid.rows[i].startswith(_COMMENT) and lone(i))]
+    end = len(data)
+    while end > 1 and lone(data[end - 1]):
         end -= 1
     # A lone cell is a footnote if it stands apart or is a sentence. Otherwise it is an id with no values.
-    for k in range(end, len(kept)):
-        i = kept[k]
-        sentence = JOINT in grid.rows[i] and grid.rows[i].count(" ") > grid.rows[kept[end - 1]].count(" ") + 1
+    for k in range(end, len(data)):
+        i = data[k]
+        sentence = JOINT in grid.rows[i] and grid.rows[i].count(" ") > grid.rows[data[end - 1]].count(" ") + 1
         if sentence or grid.lines[i] - grid.lines[i - 1] > 1:
-            del kept[k:]
+            del data[k:]
             break
-    if not kept:
+    if not data:
         raise InputError(f"{grid.name} has a header but no rows of data. Check that it was saved whole.")
-    skipped = [grid.lines[i] for i in sorted(set(range(len(grid))).difference(kept, used or ()))]
-    note = f"Set aside {counted(len(skipped), 'line')} of titles or comments (line {examples(skipped)})."
-    return grid.take(kept), [note] if skipped else []
+    if skipped := [grid.lines[i] for i in sorted(set(range(len(grid))).difference(data, used or ()))]:
+        lines = counted(len(skipped), "line")
+        notes.remark("reading", f"Set aside {lines} of titles or comments (line {examples(skipped)}).")
+    return grid.take(data)
 
 
 def _require_width(body: Grid, width: int) -> None:
@@ -222,25 +197,25 @@ def _require_width(body: Grid, width: int) -> None:
             )
 
 
-def _gct(grid: Grid) -> Headed:
+def _gct(grid: Grid) -> TextColumns:
     """Read a GCT file, whose second line counts its rows, columns, row metadata and column metadata."""
     sizes = grid.rows[1].split() if len(grid) > 2 else []
     if len(sizes) not in (2, 4) or not all(re.fullmatch("[0-9]{1,9}", size) for size in sizes):
         raise InputError(f"{grid.name} starts as a GCT file, but its sizes or header do not follow. Save it again.")
     p, n, described, traits = (*map(int, sizes), 1, 0)[:4]
     layout = Layout("GCT", leading=1 + described, strict=True, id_column=0)
-    table = _headed(grid, 2, range(3, min(3 + traits, len(grid))), layout)
+    with notes.collected():  # its first two lines are no titles
+        table = _headed(grid, 2, range(3, min(3 + traits, len(grid))), layout)
     found = len(table.body), len(table.names) - layout.leading
     if found != (p, n):
         raise InputError(
             f"{grid.name} declares {counted(p, 'feature')} and {counted(n, 'sample')} but holds {found[0]:,} and "
             f"{found[1]:,}. It may be cut off; if you edited it, correct the sizes on its second line."
         )
-    table.notes.clear()
     return table
 
 
-def _geo(grid: Grid) -> Headed:
+def _geo(grid: Grid) -> TextColumns:
     """Read a GEO series matrix, with the sample traits that stand above its table."""
     keys = [row.split(JOINT, 1)[0].strip().lower() for row in grid.rows]
     if _GEO_BEGIN not in keys or _GEO_END not in keys:
@@ -257,13 +232,17 @@ def _geo(grid: Grid) -> Headed:
     for i, key in enumerate(keys[:begin]):
         cells = grid.cells(i)[1:width]
         if key.startswith("!sample_characteristics"):
-            # A sample that lacks a trait has its later ones moved up, so each cell goes by its own key.
-            for j, cell in enumerate(cells, 1):
-                name, colon, value = cell.partition(":")
-                name, value = (name.strip(), value.strip()) if colon else ("characteristics", cell)
-                if value:
-                    column = table.traits.setdefault(name + "_ch2" * key.endswith("ch2"), [""] * width)
-                    column[j] = f"{column[j]}; {value}" if column[j] else value
+            _add_characteristics(table, cells, suffix="_ch2" * key.endswith("ch2"))
         elif re.match("!sample_(title|source_name|organism|platform_id)", key) and len(set(cells)) > 1:
             table.traits[key.removeprefix("!sample_")] = ["", *cells, *[""] * (width - 1 - len(cells))]
     return table
+
+
+def _add_characteristics(table: TextColumns, cells: list[str], suffix: str) -> None:
+    """A sample that lacks a trait has its later ones moved up, so each cell goes by its own key."""
+    for j, cell in enumerate(cells, 1):
+        name, colon, value = cell.partition(":")
+        name, value = (name.strip(), value.strip()) if colon else ("characteristics", cell)
+        if value:
+            column = table.traits.setdefault(name + suffix, [""] * len(table.names))
+            column[j] = f"{column[j]}; {value}" if column[j] else value

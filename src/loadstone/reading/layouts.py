@@ -82,6 +82,7 @@ LAYOUTS = (
     Layout("STAR", summary_rows=r"N_(?:unmapped|multimapping|noFeature|ambiguous)"),
     Layout("genomic positions", rf"(?={_OTHERS}{_CHROMOSOME}\t){_OTHERS}{_COORDINATE}\t", annotations=_POSITION),
 )
+PLAIN = Layout("")
 POSITION = _any_of(_POSITION)
 EFFECTS = _any_of(_EFFECT)  # annotations beside samples; but a table of nothing else is a matrix of ratios
 MEASURE_SUFFIX = _any_of(r"(.+)[ _.](?:read[ _.]?|raw[ _.]?|expected[ _.]?)?(count|fpkm|rpkm|tpm|cpm)s?")
@@ -147,3 +148,8 @@ _MONTH = r"(?:feb|m[aä]r|mrz|apr|sept?|o[ck]t|nov|de[cz])"
 DATES = _any_of(
     rf"\d\d?[-. ]+{_MONTH}(?:-\d+)?|{_MONTH}[- ]\d\d|\d{{4}}-\d\d-\d\d(?: 00:00:00)?|\d\d?[/.]\d\d?[/.]\d{{4}}"
 )
+
+
+def names_ids(heading: str) -> bool:
+    """Whether a column of this name holds ids."""
+    return bool(ID_NAME.fullmatch(heading.lstrip("# ")))

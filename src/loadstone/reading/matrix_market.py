@@ -1,12 +1,15 @@
 """The Matrix Market folders of 10x Genomics' Cell Ranger."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from scipy import sparse
 
+from loadstone import notes
 from loadstone.errors import InputError, counted, examples
 from loadstone.memory import require_memory
+from loadstone.reading.direction import taken_from
 from loadstone.reading.files import explained, text_lines
 from loadstone.reading.profiles import Profiles, labelled, text_ids
 
@@ -17,46 +20,50 @@ _BYTES_PER_ENTRY = 28  # a value and two indices as parsed, then a value and an 
 
 def read_10x(path: Path, samples_in: str | None, layer: str | None) -> Profiles:
     """Read a folder, or the matrix file in one. `layer` chooses among several types of feature."""
-    with explained(path, "a 10x folder", faults=()):
-        folder = path if path.is_dir() else path.parent
-        files = {file.name.lower(): file for file in sorted(folder.iterdir())}
+    matrix, files = _find_matrix(path)
+    cells = pd.DataFrame(index=text_ids(row[0] for row in _companion(matrix, files, "barcodes")))
+    rows = _companion(matrix, files, "features", "genes")
+    features = pd.DataFrame([row[1:3] for row in rows], index=text_ids(row[0] for row in rows))
+    features.columns = ["symbol", "feature_type"][: features.shape[1]]
+    in_rows = samples_in == "rows"
+    taken_from("rows" if in_rows else "columns", "as asked" if in_rows else "as in every 10x matrix")
+    stored = _matrix(files[matrix], (len(cells), len(features)) if in_rows else (len(features), len(cells)))
+    return _one_type(sparse.csr_matrix(stored if in_rows else stored.T), cells, features, layer, path)
+
+
+def _find_matrix(path: Path) -> tuple[str, dict[str, Path]]:
+    """Return the matrix's name and the files beside it, by their names in lower case."""
+    with explained(path, "a 10x folder", faults=OSError):
+        files = {file.name.lower(): file for file in sorted((path if path.is_dir() else path.parent).iterdir())}
     matrices = [name for name in files if name.endswith(SUFFIXES)] if path.is_dir() else [path.name.lower()]
     if len({name.removesuffix(".gz") for name in matrices}) != 1:
         raise InputError(
             f"{path} is a folder, but not a Zarr store, and it holds {examples(matrices) or 'no matrix.mtx'}. "
             "Give the one file to read."
         )
-    prefix = matrices[0].removesuffix(".gz").removesuffix(".mtx").removesuffix("matrix")
+    return matrices[0], files
 
-    def companion(*stems: str) -> list[list[str]]:
-        names = [f"{prefix}{stem}.tsv{ending}" for stem in stems for ending in ("", ".gz")]
-        if not (found := [files[name] for name in names if name in files]):
-            raise InputError(f"{folder} lacks {names[0]}, which names the matrix's {stems[0]}. Put it there.")
-        return [line.split("\t") for line in text_lines(found[0]) if line.strip()]
 
-    cells = pd.DataFrame(index=text_ids(row[0] for row in companion("barcodes")))
-    rows = companion("features", "genes")
-    features = pd.DataFrame([row[1:3] for row in rows], index=text_ids(row[0] for row in rows))
-    features.columns = ["symbol", "feature_type"][: features.shape[1]]
-    if samples_in == "rows":
-        shape, reason = (len(cells), len(features)), "Samples are in rows, as asked."
-    else:
-        shape, reason = (len(features), len(cells)), "Samples are in columns, as in every 10x matrix."
-    stored = _matrix(files[matrices[0]], shape)
-    values, notes = sparse.csr_matrix(stored if samples_in == "rows" else stored.T), [reason]
+def _companion(matrix: str, files: dict[str, Path], *stems: str) -> list[list[str]]:
+    prefix = matrix.removesuffix(".gz").removesuffix(".mtx").removesuffix("matrix")
+    names = [f"{prefix}{stem}.tsv{ending}" for stem in stems for ending in ("", ".gz")]
+    if not (found := [files[name] for name in names if name in files]):
+        raise InputError(f"{files[matrix].parent} lacks {names[0]}, which names the matrix's {stems[0]}. Put it there.")
+    return [line.split("\t") for line in text_lines(found[0]) if line.strip()]
 
+
+def _one_type(values: Any, cells: pd.DataFrame, features: pd.DataFrame, layer: str | None, path: Path) -> Profiles:
+    """Label the features of one type: antibody and guide counts are on other scales than genes."""
     types = list(features["feature_type"].unique()) if "feature_type" in features else [_EXPRESSION]
     chosen = layer or (_EXPRESSION if _EXPRESSION in types else types[0])
     if chosen not in types:
         raise InputError(f"{path} has no features of type {chosen!r}. Choose from {examples(types, 20)}.")
-    if len(types) > 1:  # antibody and guide counts are on other scales than genes
-        kept = (features["feature_type"] == chosen).to_numpy()
-        values, features = values[:, kept], features[kept]
-        notes.append(
-            f"Took the type {chosen!r}, and set aside {counted((~kept).sum(), 'feature')} of "
-            f"{examples([kind for kind in types if kind != chosen])}; --layer chooses another."
-        )
-    return labelled(values, cells, features, notes)
+    if others := [kind for kind in types if kind != chosen]:
+        wanted = (features["feature_type"] == chosen).to_numpy()
+        values, features = values[:, wanted], features[wanted]
+        left = f"{counted((~wanted).sum(), 'feature')} of {examples(others)}"
+        notes.remark("reading", f"Took the type {chosen!r}, and set aside {left}; --layer chooses another.")
+    return labelled(values, cells, features)
 
 
 def _matrix(path: Path, shape: tuple[int, int]) -> sparse.coo_matrix:

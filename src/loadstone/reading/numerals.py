@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from loadstone.errors import InputError
-from loadstone.reading.cells import JOINT, Grid, spread
+from loadstone.reading.cells import JOINT, Grid, evenly_spaced
 
 # "None" and "-" can be levels of a trait, so they are missing only among numbers.
 _MISSING_TEXT = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null"})
@@ -22,6 +22,7 @@ _NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?)"
 _MEANT_AS_NUMBER = r"^[<>(]? ?[-+−]?(?:[.,]?\pN[\pN.,'\pZ]*(?:e[-+]?\d+)?|inf|infinity)[-%)]?$"
 _WHOLE = re.compile(rf"(?:^|{JOINT}) *-?[1-9]\d* *(?={JOINT}|$)")
 _BLOCK_CHARACTERS = 2**22
+_SAMPLED_CELLS = 40_000
 
 
 def classify(cells: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -30,6 +31,15 @@ def classify(cells: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     number = pc.match_substring_regex(lowered, _MEANT_AS_NUMBER).to_numpy(zero_copy_only=False)
     missing = pc.is_in(lowered, pa.array(_SPELLINGS)).to_numpy(zero_copy_only=False)
     return number, ~number & ~missing
+
+
+def sampled_kinds(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Return (rows, columns) masks of the numbers and of the text in some evenly spaced rows."""
+    count = min(max(_SAMPLED_CELLS // (grid.rows[0].count(JOINT) + 1), 3), 100)
+    rows = [row.split(JOINT) for row in evenly_spaced(grid.rows, count)]
+    width = max(map(len, rows))
+    number, text = classify([cell for row in rows for cell in row + [""] * (width - len(row))])
+    return number.reshape(-1, width), text.reshape(-1, width)
 
 
 def typed(cells: Sequence[str]) -> np.ndarray:
@@ -116,7 +126,7 @@ def _decimal_mark(rows: list[str], point_is_decimal: bool) -> str | None:
     if mark == "." and point_is_decimal:
         return mark
     # Among grouped numbers, those under 1,000 stand bare. Real decimals seldom leave most cells whole.
-    sample = JOINT.join(row[:2000] for row in spread(rows, 50))
+    sample = JOINT.join(row[:2000] for row in evenly_spaced(rows, 50))
     if len(_WHOLE.findall(sample)) <= (sample.count(".") if mark == "." else 0):
         return mark
     grouped = re.compile(rf"(?<![\d.,])[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?![\deE])")

@@ -63,22 +63,18 @@ class Transposed:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """The handle's shape, reversed."""
         return self.handle.shape[::-1]
 
     @property
     def dtype(self) -> np.dtype:
-        """The handle's type."""
         return self.handle.dtype
 
     @property
     def chunks(self) -> tuple[int, int] | None:
-        """The handle's chunk shape, reversed."""
         return self.handle.chunks and self.handle.chunks[::-1]
 
     @property
     def format(self) -> str:
-        """The sparse format of the slabs."""
         return {"csr": "csc", "csc": "csr"}[self.handle.format]
 
     @property

@@ -13,7 +13,6 @@ from loadstone.memory import require_memory
 from loadstone.reading.layouts import MEASURE_SUFFIX
 
 _BYTES_PER_ID = 120  # a short Python string, and its place in a hash table
-
 _NAMES_LOOKED_AT = 5_000
 
 
@@ -42,10 +41,7 @@ class Profiles:
 
     def __post_init__(self) -> None:
         shape = tuple(self.values.shape)
-        for labels in (
-            (self.sample_ids, self.feature_ids),
-            (self.sample_annotations, self.feature_annotations),
-        ):
+        for labels in (self.sample_ids, self.feature_ids), (self.sample_annotations, self.feature_annotations):
             if shape != (sizes := tuple(map(len, labels))):
                 raise InputError(
                     f"The values have shape {shape}, but there are labels for {counted(sizes[0], 'sample')} "
@@ -57,19 +53,7 @@ class Profiles:
         return f"Profiles({counted(n, 'sample')} × {counted(p, 'feature')})"
 
 
-def as_profiles(data: Any, **options: Any) -> Profiles:
-    """Return `data` as `Profiles`, without changing it. The options are those of `loadstone.read`.
-
-    `data` is a path, `Profiles`, a DataFrame, an AnnData or an array of any kind. What is already in memory
-    has its samples in rows unless `samples_in` says otherwise. An array is kept as it is and gets the ids
-    ``sample_1``, ``feature_1`` and so on.
-    """
-    from loadstone.reading.read import read  # the readers import this module
-
-    return read(data, **options)
-
-
-def labelled(values: Any, samples: pd.DataFrame, features: pd.DataFrame, notes: Iterable[str]) -> Profiles:
+def labelled(values: Any, samples: pd.DataFrame, features: pd.DataFrame) -> Profiles:
     """Join (n, p) values to two tables of annotations whose indexes are the ids."""
     if len(repeated := repeated_ids(samples.index)):
         raise InputError(
@@ -83,7 +67,6 @@ def labelled(values: Any, samples: pd.DataFrame, features: pd.DataFrame, notes: 
         feature_ids=features.index,
         sample_annotations=samples,
         feature_annotations=features,
-        notes=tuple(notes),
     )
 
 

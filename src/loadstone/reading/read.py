@@ -9,16 +9,17 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from loadstone import notes
 from loadstone.errors import InputError, counted, examples, require_choice
 from loadstone.memory import require_memory
 from loadstone.reading import arrays, matrix_market
 from loadstone.reading.cells import WORKBOOKS, read_grids
-from loadstone.reading.columns import Columns, FrameColumns, TextColumns
+from loadstone.reading.columns import FrameColumns, TextColumns
 from loadstone.reading.direction import Hints
 from loadstone.reading.files import explained, text_lines
 from loadstone.reading.headers import matrix_table, sheet_table
-from loadstone.reading.profiles import Profiles, doubt, repeated_ids
-from loadstone.reading.sheets import Sheet, as_sheets, join
+from loadstone.reading.profiles import Profiles, repeated_ids
+from loadstone.reading.sheets import Sheet, join
 from loadstone.reading.tables import table_profiles
 
 SheetSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -61,22 +62,12 @@ def read(
         listed["feature"].append([str(name) for name in known_features])
     hints = Hints(samples_in, listed["sample"], listed["feature"])
 
-    if isinstance(path, Profiles):
-        arrays.require_no_layer(layer, "the profiles")
-        if samples_in == "columns":
-            raise InputError("Profiles have their samples in rows. Give samples_in when you read the file.")
-        profiles = path
-    else:
-        source = Path(path).expanduser() if isinstance(path, str | os.PathLike) else None
-        profiles = _from_memory(path, hints, layer) if source is None else _from_file(source, hints, layer)
-        n, p = profiles.values.shape
-        first = f"Read {counted(n, 'sample')} × {counted(p, 'feature')}{f' from {source.name}' if source else ''}."
-        profiles = replace(profiles, notes=(first, *profiles.notes, *_repeats(profiles)), source=source)
-    for noun in sheets:
-        if sheets[noun]:
-            joined, notes = join(getattr(profiles, f"{noun}_annotations"), sheets[noun], noun)
-            profiles = replace(profiles, notes=(*profiles.notes, *notes), **{f"{noun}_annotations": joined})
-    return profiles
+    with notes.collected(pass_on=True) as told:
+        profiles = _profiles(path, hints, layer)
+        for noun in filter(sheets.get, sheets):
+            joined: Any = {f"{noun}_annotations": join(getattr(profiles, f"{noun}_annotations"), sheets[noun], noun)}
+            profiles = replace(profiles, **joined)
+    return replace(profiles, notes=(*profiles.notes, *map(str, told))) if told else profiles
 
 
 def read_gene_sets(path: str | os.PathLike[str]) -> dict[str, list[str]]:
@@ -100,6 +91,25 @@ def read_gene_sets(path: str | os.PathLike[str]) -> dict[str, list[str]]:
     return sets
 
 
+def _profiles(data: Any, hints: Hints, layer: str | None) -> Profiles:
+    """Read the matrix. Then tell its size, which way round it was, and all else that was decided on the way."""
+    if isinstance(data, Profiles):
+        arrays.require_no_layer(layer, "the profiles")
+        if hints.samples_in == "columns":
+            raise InputError("Profiles have their samples in rows. Give samples_in when you read the file.")
+        return data
+    source = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+    with notes.collected() as decisions:
+        profiles = _from_file(source, hints, layer) if source else _from_memory(data, hints, layer)
+    (n, p), origin = profiles.values.shape, f" from {source.name}" if source else ""
+    notes.remark("reading", f"Read {counted(n, 'sample')} × {counted(p, 'feature')}{origin}.")
+    for note in sorted(decisions, key=lambda note: note.kind != "direction"):
+        notes.tell(replace(note, kind="reading"))
+    if len(repeated := repeated_ids(profiles.feature_ids)):
+        notes.remark("reading", f"Kept every feature of the repeated ids {examples(repeated)}.")
+    return replace(profiles, source=source)
+
+
 def _from_memory(data: Any, hints: Hints, layer: str | None) -> Profiles:
     if not isinstance(data, pd.DataFrame) and hasattr(data, "obs") and hasattr(data, "layers"):
         return arrays.anndata_profiles(data, hints.samples_in, layer)
@@ -111,7 +121,7 @@ def _from_memory(data: Any, hints: Hints, layer: str | None) -> Profiles:
 
 def _from_file(path: Path, hints: Hints, layer: str | None) -> Profiles:
     suffix = path.suffix.lower()
-    with explained(path, "a file", faults=()):
+    with explained(path, "a file", faults=OSError):
         is_zarr = path.is_dir() and any((path / marker).exists() for marker in _ZARR_MARKERS)
     if is_zarr:
         return arrays.read_zarr(path, hints.samples_in, layer)
@@ -123,17 +133,17 @@ def _from_file(path: Path, hints: Hints, layer: str | None) -> Profiles:
         arrays.require_no_layer(layer, str(path))
     if suffix == ".npy":
         return arrays.read_npy(path, hints.samples_in)
-    if suffix in _PARQUET:
-        return table_profiles(_parquet(path), hints)
-    grid, *others = read_grids(path, layer)
-    notes = []
+    return table_profiles(_parquet(path) if suffix in _PARQUET else _largest_table(path, layer), hints)
+
+
+def _largest_table(path: Path, worksheet: str | None) -> TextColumns:
+    grid, *others = read_grids(path, worksheet)
+    table = matrix_table(grid)
     if others:
         left = examples([other.name.removesuffix(f" of {path.name}") for other in others])
-        note = f"Took the largest, {grid.name}, and left {left}; --layer chooses another."
-        notes.append(doubt(note) if 2 * len(others[0]) > len(grid) else note)
-    table = matrix_table(grid)
-    table.notes.extend(notes)
-    return table_profiles(TextColumns(table), hints)
+        say = notes.warn if 2 * len(others[0]) > len(grid) else notes.remark
+        say("reading", f"Took the largest, {grid.name}, and left {left}; --layer chooses another.")
+    return table
 
 
 def _parquet(path: Path) -> FrameColumns:
@@ -152,20 +162,15 @@ def _sheets(source: SheetSource | None, noun: str) -> list[Sheet]:
     if source is None:
         return []
     if isinstance(source, pd.DataFrame | pd.Series):
-        return as_sheets([FrameColumns(pd.DataFrame(source), f"the {noun} sheet")])
+        return [Sheet(FrameColumns(pd.DataFrame(source), f"the {noun} sheet"))]
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"The {noun} sheet must be a path or a DataFrame, not a {type(source).__name__}.")
     path = Path(source).expanduser()
     if path.suffix.lower() in _PARQUET:
-        return as_sheets([_parquet(path)])
-    grids = read_grids(path)
-    tables: list[Columns] = []
-    for grid in grids:
-        with suppress(InputError):  # a worksheet of notes is no table
-            tables.append(TextColumns(sheet_table(grid)))
-    return as_sheets(tables or [TextColumns(sheet_table(grids[0]))])
-
-
-def _repeats(profiles: Profiles) -> list[str]:
-    repeated = repeated_ids(profiles.feature_ids)
-    return [f"Kept every feature of the repeated ids {examples(repeated)}."] if len(repeated) else []
+        return [Sheet(_parquet(path))]
+    grids, sheets = read_grids(path), []
+    with notes.collected():  # a sheet's titles and comments are not worth a note
+        for grid in grids:
+            with suppress(InputError):  # a worksheet of notes is no table
+                sheets.append(Sheet(sheet_table(grid)))
+        return sheets or [Sheet(sheet_table(grids[0]))]

@@ -2,105 +2,87 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from loadstone import notes
 from loadstone.errors import InputError, counted, examples
-from loadstone.reading.columns import Columns, FrameColumns
-from loadstone.reading.layouts import ID_NAME
-from loadstone.reading.numerals import classify, typed
-from loadstone.reading.profiles import doubt
-from loadstone.reading.tables import annotation_frame
+from loadstone.reading.columns import Columns, annotation_frame
+from loadstone.reading.layouts import names_ids
+from loadstone.reading.numerals import classify
 
 _LEAST_OVERLAP = 0.2  # of the shorter list; below this, the few matches are likely to be chance
 _FEW_LEVELS = 5  # 1, 2, 3 and "unknown" are groups anyway
 
 
-@dataclass(frozen=True, slots=True)
 class Sheet:
     """A table of annotations, with every column also as text, since any may hold the ids."""
 
-    table: Columns
-    texts: list[list[str]]
+    def __init__(self, table: Columns) -> None:
+        self.table, self.texts = table, table.text(range(len(table.names)))
+        # A column without a name that holds nothing, or only row numbers, is padding.
+        named = [name not in ("", "Unnamed: 0") for name in table.names]
+        self.filled = [j for j, x in enumerate(self.texts) if named[j] or not all(map(str.isdecimal, filter(None, x)))]
 
 
-def as_sheets(tables: Iterable[Columns]) -> list[Sheet]:
-    """Prepare the tables of one source. Only a workbook has several."""
-    return [Sheet(table, table.text(range(len(table.names)))) for table in tables]
-
-
-def join(annotations: pd.DataFrame, sheets: Sequence[Sheet], noun: str) -> tuple[pd.DataFrame, list[str]]:
-    """Add the best-matching sheet's columns to `annotations`, whose index holds the ids. Also return notes."""
+def join(annotations: pd.DataFrame, sheets: Sequence[Sheet], noun: str) -> pd.DataFrame:
+    """Add the best-matching sheet's columns to `annotations`, whose index holds the ids."""
     ids = annotations.index
+    sheet, key = _key_column(ids, sheets, noun)
+    keys = pd.Index(sheet.texts[key], dtype=object)
+    columns = [j for j in sheet.filled if j != key]
+    rows = np.flatnonzero(keys.isin(ids)).tolist()  # only these decide the types, so that a row of units does not
+    frame = annotation_frame(sheet.table, columns, rows).set_axis(keys[rows])
+    if noun == "sample":
+        _warn_of_nearly_numeric(frame, [[sheet.texts[j][i] for i in rows] for j in columns])
+    if not frame.index.is_unique:
+        frame = _merge_repeats(frame, ids, sheet.table.name)
+    _tell_unmatched(ids, keys, noun)
+    if replaced := [name for name in frame if name in annotations]:
+        notes.remark("reading", f"The {noun} sheet replaces the data's own {examples(replaced)}.")
+    both = annotations.drop(columns=replaced).reset_index(drop=True), frame.reindex(ids).reset_index(drop=True)
+    return pd.concat(both, axis=1).set_axis(ids)
+
+
+def _key_column(ids: pd.Index, sheets: Sequence[Sheet], noun: str) -> tuple[Sheet, int]:
+    """Return the sheet and the column that hold the most of the ids."""
     present = set(ids)
-
-    def merit(choice: tuple[Sheet, int]) -> tuple[int, bool]:
-        sheet, j = choice
-        return len(present.intersection(sheet.texts[j])), bool(ID_NAME.fullmatch(sheet.table.names[j].lstrip("#")))
-
-    choices = [(sheet, j) for sheet in sheets for j in range(len(sheet.texts))]
-    if not choices:
+    matches = {(sheet, j): len(present.intersection(cells)) for sheet in sheets for j, cells in enumerate(sheet.texts)}
+    if not matches:
         raise InputError(f"The {noun} sheet has no columns. Give it one of {noun} ids.")
-    sheet, key = max(choices, key=merit)
-    table, keys = sheet.table, pd.Index(sheet.texts[key], dtype=object)
-    absent = ids[~ids.isin(keys)].unique()
-    extra = keys[~keys.isin(present) & (keys != "")].unique()
-    matched = len(present) - len(absent)
+    sheet, key = max(matches, key=lambda choice: (matches[choice], names_ids(choice[0].table.names[choice[1]])))
+    table, matched, absent = sheet.table, matches[sheet, key], ids[~ids.isin(sheet.texts[key])].unique()
     if not matched or matched < _LEAST_OVERLAP * min(len(present), table.n_rows):
         raise _mismatch(sheet, key, matched, absent, noun)
     if table.names[key] in absent:
         raise InputError(f"{table.name} has no header: its first row is the {noun} {table.names[key]}. Add one.")
+    by, of = repr(table.names[key]) if table.names[key] else key + 1, counted(len(present), f"{noun} id")
+    notes.remark("reading", f"Joined {table.name} by its column {by}, for {matched:,} of {of}.")
+    return sheet, key
 
-    columns = [j for j, cells in enumerate(sheet.texts) if j != key and not _is_padding(table.names[j], cells)]
-    rows = np.flatnonzero(keys.isin(present))
-    frame = _typed_rows(sheet, columns, rows).set_axis(keys[rows])
-    by = repr(table.names[key]) if table.names[key] else key + 1
-    notes = [f"Joined {table.name} by its column {by}, for {matched:,} of {counted(len(present), f'{noun} id')}."]
-    if noun == "sample":
-        notes += _nearly_numeric(frame, [[sheet.texts[j][i] for i in rows] for j in columns])
-    if not frame.index.is_unique:
-        frame = _merge_repeats(frame, ids, table.name, notes)
+
+def _tell_unmatched(ids: pd.Index, keys: pd.Index, noun: str) -> None:
+    absent, extra = ids[~ids.isin(keys)].unique(), keys[~keys.isin(ids) & (keys != "")].unique()
     if len(absent):
         lacking = f"The {noun} sheet lacks {counted(len(absent), noun)}, left unannotated: {examples(absent)}."
-        notes.append(doubt(lacking + _respelling(absent, extra)))
+        notes.warn("reading", lacking + _respelling(absent, extra))
     if len(extra):
-        unused = f"The {noun} sheet lists {counted(len(extra), 'id')} that the data lack: {examples(extra)}."
-        notes.append(doubt(unused) if noun == "sample" else unused)  # feature sheets often cover a whole genome
-    if replaced := [name for name in frame if name in annotations]:
-        notes.append(f"The {noun} sheet replaces the data's own {examples(replaced)}.")
-    both = [annotations.drop(columns=replaced), frame.reindex(ids)]
-    return pd.concat([part.reset_index(drop=True) for part in both], axis=1).set_axis(ids), notes
+        say = notes.warn if noun == "sample" else notes.remark  # feature sheets often cover a whole genome
+        say("reading", f"The {noun} sheet lists {counted(len(extra), 'id')} that the data lack: {examples(extra)}.")
 
 
-def _is_padding(name: str, cells: list[str]) -> bool:
-    """Whether a column has no name, and holds nothing or only row numbers."""
-    return name in ("", "Unnamed: 0") and all(cell.isdecimal() for cell in filter(None, cells))
-
-
-def _typed_rows(sheet: Sheet, columns: list[int], rows: np.ndarray) -> pd.DataFrame:
-    """Return the matched rows. Only they decide a column's type, so that a row of units or totals does not."""
-    frame = annotation_frame(sheet.table, columns, [sheet.texts[j] for j in columns]).iloc[rows]
-    if not isinstance(sheet.table, FrameColumns) and len(rows) < sheet.table.n_rows:
-        retyped = (typed([sheet.texts[j][i] for i in rows]) for j in columns)
-        return pd.DataFrame(dict(zip(frame.columns, retyped, strict=True)), index=rows)
-    return frame
-
-
-def _nearly_numeric(frame: pd.DataFrame, texts: list[list[str]]) -> list[str]:
+def _warn_of_nearly_numeric(frame: pd.DataFrame, texts: list[list[str]]) -> None:
     """Warn of each column that a few cells keep from being numbers, since it would be tested as groups."""
-    notes = []
     for name, cells in zip(frame.columns, texts, strict=True):
         if frame[name].dtype.kind == "O" and frame[name].dtype != "category":
             number, text = classify(cells)
             odd = [cell for cell, wordy in zip(cells, text, strict=True) if wordy or re.search(r"\d\W\d{3}\b", cell)]
             if odd and number.sum() > 4 * text.sum() and len(set(cells)) > _FEW_LEVELS:
-                notes.append(doubt(f"{name!r} is taken as text: it holds {examples(odd, 3)} among its numbers."))
-    return notes
+                notes.warn("reading", f"{name!r} is taken as text: it holds {examples(odd, 3)} among its numbers.")
 
 
-def _merge_repeats(frame: pd.DataFrame, ids: pd.Index, name: str, notes: list[str]) -> pd.DataFrame:
+def _merge_repeats(frame: pd.DataFrame, ids: pd.Index, name: str) -> pd.DataFrame:
     """Keep one row for each id, and refuse rows that disagree."""
     repeated = frame[frame.index.duplicated(keep=False)]
     disagree = repeated.astype(str).groupby(level=0).nunique(dropna=False) > 1
@@ -111,8 +93,8 @@ def _merge_repeats(frame: pd.DataFrame, ids: pd.Index, name: str, notes: list[st
             f"{name} lists {examples(conflicts)} more than once, with different values of "
             f"{examples(disagree.columns[disagree.loc[conflicts].any()])}. Keep one row for each id."
         )
-    kept = "the values that their rows share are kept"
-    notes.append(doubt(f"{name} lists {examples(disagree.index)} more than once; {kept}."))
+    repeats = examples(disagree.index)
+    notes.warn("reading", f"{name} lists {repeats} more than once; the values that their rows share are kept.")
     frame = frame[~frame.index.duplicated()]
     return frame.mask(disagree.reindex(frame.index, fill_value=False))
 
