@@ -1,7 +1,10 @@
-"""The exception and warning classes, and the phrases that their messages share."""
+"""The exception and warning classes, the phrases that their messages share, and the checks of options."""
 
+import math
 from collections.abc import Collection, Iterable
 from itertools import islice
+from numbers import Integral, Real
+from typing import Any
 
 
 class InputError(ValueError):
@@ -33,3 +36,28 @@ def require_choice(name: str, value: object, choices: Iterable[object]) -> None:
     allowed = list(choices)
     if not any(isinstance(value, type(choice)) and value == choice for choice in allowed):
         raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
+
+
+def require_count(name: str, value: Any, least: int, alternative: str = "") -> int:
+    """Refuse an option unless it is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise InputError(f"{name} must be {alternative}a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def require_flag(name: str, value: Any) -> None:
+    """Refuse an option unless it is True or False."""
+    if not isinstance(value, bool) and getattr(value, "dtype", None) != "bool":
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+
+
+def is_number(value: Any) -> bool:
+    """Tell whether `value` is a finite real number."""
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def require_strength(value: Any, alternatives: str = "") -> float:
+    """Refuse a strength unless it is a number of at least 0."""
+    if not (is_number(value) and value >= 0):
+        raise InputError(f"strength must be {alternatives}a number of at least 0, not {value!r}.")
+    return float(value)

@@ -11,6 +11,7 @@ from loadstone.errors import ConvergenceWarning, LoadstoneWarning
 
 # What was decided or done; what a check found in the data; what may make the result wrong.
 Level = Literal["remark", "finding", "warning"]
+PREPROCESSING = ("appearance", "step", "preprocessing")  # the kinds of note about the values
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,34 +54,14 @@ def _as_plotly(
     return draw
 
 
-@_as_plotly
-def spectrum(analysis: Results) -> Figure:
-    """The leading eigenvalues against the line that noise would reach."""
-    return _factors.spectrum(analysis)
-
-
-@_as_plotly
-def variance(analysis: Results) -> Figure:
-    """Each factor's share of the variance, coloured by grade."""
-    return _factors.variance(analysis)
-
-
-@_as_plotly
-def associations(analysis: Results) -> Figure:
-    """The effect of each trait and quality measure on each factor, printed where it is significant."""
-    return _factors.associations(analysis)
-
-
-@_as_plotly
-def factor_correlations(analysis: Results) -> Figure:
-    """The correlations between the factors of an oblique or correlated fit."""
-    return _factors.factor_correlations(analysis)
-
-
-@_as_plotly
-def sparsity_path(analysis: Results) -> Figure:
-    """Sparsity and variance explained against the penalty's strength, with the noise level."""
-    return _factors.sparsity_path(analysis)
+spectrum = _as_plotly(_factors.spectrum)
+variance = _as_plotly(_factors.variance)
+associations = _as_plotly(_factors.associations)
+factor_correlations = _as_plotly(_factors.factor_correlations)
+sparsity_path = _as_plotly(_factors.sparsity_path)
+unique_variances = _as_plotly(_features.unique_variances)
+sample_misfit = _as_plotly(_samples.sample_misfit)
+pca_contrast = _as_plotly(_features.pca_contrast)
 
 
 @_as_plotly
@@ -137,24 +117,6 @@ def feature_heatmap(analysis: Results, factor: str | None = None) -> Figure:
         return no_factors("Top features in each sample")
     name = _factor(analysis, factor)
     return _features.feature_heatmap(analysis, name, _features.strongest(analysis, name))
-
-
-@_as_plotly
-def unique_variances(analysis: Results) -> Figure:
-    """A histogram of the share of each feature's variance that the factors leave."""
-    return _features.unique_variances(analysis)
-
-
-@_as_plotly
-def sample_misfit(analysis: Results) -> Figure:
-    """How well the model fits each sample, with the flagged ones marked."""
-    return _samples.sample_misfit(analysis)
-
-
-@_as_plotly
-def pca_contrast(analysis: Results) -> Figure:
-    """What PCA leaves of each feature's variance, against what the factors leave."""
-    return _features.pca_contrast(analysis)
 
 
 def _factor(analysis: Results, name: str | None) -> str:

@@ -1,9 +1,28 @@
 """The labelled tables of one analysis: all that the report, the plots and the result files are made from."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Literal
 
+import numpy as np
 import pandas as pd
+from pandas import DataFrame
+
+from loadstone.notes import Note
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """How one table of `Results` is saved. A new table needs a default, for the models that were saved before it."""
+
+    axis: Literal["sample", "feature"] | None = None  # whose ids are its index; those are stored once
+    by_factor: bool = False  # whether its columns are the factors, so that it is stored as a plain array
+    file: bool | Callable[[Any], DataFrame | None] = False  # whether NAME.tsv is written, or what to write there
+    since: int = 1  # the first version of model.npz that has it
+
+
+def _modules(results: "Results") -> DataFrame:
+    return results.modules.drop(columns="positions").assign(features=list(map(", ".join, results.modules["features"])))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -12,62 +31,60 @@ class Results:
 
     The p features are those that preprocessing kept. Their ids may repeat, so tables of features line up by
     position. Loadings and variances are on the analysed scale, which ``run["scale"]`` names. A value that was
-    not measured is NaN, or empty text. docs/outputs.md describes every column.
-
-    Attributes
-    ----------
-    loadings, scores, factor_covariance : (p, q), (n, q) and (q, q).
-    factors : variance_share, refit_variance_share (penalised fits only), n_features, top_features, replication,
-        score_agreement, score_shrinkage, top_sample, top_sample_share, technical_measure, technical_correlation,
-        grade, best_trait, best_gene_set.
-    features : name, unique_variance, communality, mean, scale.
-    samples : weight, misfit, flag.
-    traits, feature_annotations : the user's own columns, for the n samples and the p features.
-    quality : measures of each sample: spread, and depth and share_detected where they apply.
-    standard_errors, selection_frequency, inclusion : (p, q), or None where they do not apply.
-    residual_pairs, modules, module_scores : as in `Diagnosis`; the scores are (n, modules).
-    associations, module_associations : as `associate` gives them, with a column `source`: trait or quality.
-    confounded_traits, enrichment : as `confounded_traits` and `enrich` give them; empty if there is nothing.
-    spectrum : eigenvalue and noise_line, by rank from 1.
-    rules : n_factors and note, by method, "balanced" first.
-    path : strength, sparsity, variance_explained and held_out_error; None unless the fit is sparse.
-    pca : pca_diagonal and factor_diagonal of each feature.
-    top_profiles : standardised values of at most 300 samples on each factor's top 20 features. Its index and
-        its columns are positions.
-    findings : kind and text. The diagnosis comes first, and then warnings, whose kind is "warning".
-    verdict : a few plain sentences.
-    run : the contents of run.json.
+    not measured is NaN, or empty text, and a table that does not apply is None. docs/outputs.md has the columns.
     """
 
-    loadings: pd.DataFrame
-    scores: pd.DataFrame
-    factor_covariance: pd.DataFrame
-    factors: pd.DataFrame
-    features: pd.DataFrame
-    samples: pd.DataFrame
-    traits: pd.DataFrame
-    quality: pd.DataFrame
-    feature_annotations: pd.DataFrame
-    standard_errors: pd.DataFrame | None
-    selection_frequency: pd.DataFrame | None
-    inclusion: pd.DataFrame | None
-    residual_pairs: pd.DataFrame
-    modules: pd.DataFrame
-    module_scores: pd.DataFrame
-    associations: pd.DataFrame
-    module_associations: pd.DataFrame
-    confounded_traits: pd.DataFrame
-    enrichment: pd.DataFrame
-    spectrum: pd.DataFrame
-    rules: pd.DataFrame
-    path: pd.DataFrame | None
-    pca: pd.DataFrame
-    top_profiles: pd.DataFrame
-    findings: pd.DataFrame
-    verdict: tuple[str, ...]
-    run: dict[str, Any]
+    loadings: Annotated[DataFrame, Table("feature", by_factor=True, file=True)]
+    scores: Annotated[DataFrame, Table("sample", by_factor=True, file=True)]
+    factor_covariance: Annotated[DataFrame, Table(file=lambda r: r.factor_covariance if r.is_oblique else None)]
+    factors: Annotated[DataFrame, Table(file=True)]
+    features: Annotated[DataFrame, Table("feature", file=True)]
+    samples: Annotated[DataFrame, Table("sample", file=lambda r: pd.concat([r.samples, r.quality], axis=1))]
+    traits: Annotated[DataFrame, Table("sample")]  # the user's own columns
+    feature_annotations: Annotated[DataFrame, Table("feature")]  # likewise
+    quality: Annotated[DataFrame, Table("sample")]  # the measures that apply to these data
+    standard_errors: Annotated[DataFrame | None, Table("feature", by_factor=True, file=True)] = None
+    selection_frequency: Annotated[DataFrame | None, Table("feature", by_factor=True, file=True)] = None
+    inclusion: Annotated[DataFrame | None, Table("feature", by_factor=True, file=True)] = None
+    residual_pairs: Annotated[
+        DataFrame, Table(file=lambda r: r.residual_pairs.drop(columns=["position_a", "position_b"]))
+    ]
+    modules: Annotated[DataFrame, Table(file=_modules)]
+    module_scores: Annotated[DataFrame, Table("sample")]
+    associations: Annotated[DataFrame, Table(file=True)]
+    module_associations: Annotated[
+        DataFrame, Table(file=lambda r: r.module_associations.rename(columns={"factor": "module"}))
+    ]
+    confounded_traits: Annotated[DataFrame, Table()]
+    enrichment: Annotated[DataFrame, Table(file=lambda r: r.enrichment if r.run["enrichment"] else None)]
+    spectrum: Annotated[DataFrame, Table()]  # eigenvalue and noise_line, by rank from 1
+    rules: Annotated[DataFrame, Table()]  # n_factors and note, by method, "balanced" first
+    path: Annotated[DataFrame | None, Table()] = None  # strength, sparsity, variance_explained and held_out_error
+    pca: Annotated[DataFrame, Table("feature")]  # pca_diagonal and factor_diagonal
+    # Standardised values of at most 300 samples on each factor's top 20 features, labelled by position.
+    top_profiles: Annotated[DataFrame, Table()]
+    notes: Annotated[DataFrame, Table(since=2)]  # the fields of each `Note` that the run told, in order
+    verdict: tuple[str, ...]  # a few plain sentences
+    run: dict[str, Any]  # the contents of run.json
 
     @property
     def n_factors(self) -> int:
         """The number of factors, q."""
         return len(self.factors)
+
+    @property
+    def is_oblique(self) -> bool:
+        """Whether the factors are correlated."""
+        return not np.allclose(self.factor_covariance, np.eye(self.n_factors))
+
+    @property
+    def findings(self) -> DataFrame:
+        """The kind and text of what the checks found, and then of the warnings, whose kind is "warning"."""
+        found, warned = (self.notes[self.notes["level"] == level] for level in ("finding", "warning"))
+        return pd.concat([found, warned.assign(kind="warning")], ignore_index=True)[["kind", "text"]]
+
+
+def notes_table(notes: Iterable[Note]) -> DataFrame:
+    """Return `Results.notes`."""
+    names = [field.name for field in fields(Note)]
+    return DataFrame([[getattr(note, name) for name in names] for note in notes], columns=names)

@@ -166,9 +166,9 @@ def test_large_data_are_compared_on_a_stated_subsample(monkeypatch):
     sheet = pd.DataFrame({"site": list("ab") * 25}, X.index)
     options = {"samples": sheet, "covariates": "site", "n_splits": 0, "top": 22_000, "standardize": False}
     monkeypatch.setattr("loadstone.checks.diagnosis.SCANNED", (50, 500))
-    monkeypatch.setattr("loadstone.analysis.evidence.METHODS", ("balanced", "ratio"))
+    monkeypatch.setattr("loadstone.analysis.context.RULES", ("balanced", "ratio"))
     whole = ls.analyze(X, 1, **options)
-    monkeypatch.setattr("loadstone.estimators.n_factors._OTHER_RULES_CELLS", 1_000)
+    monkeypatch.setattr("loadstone.selection.rules._OTHER_RULES_CELLS", 1_000)
     part = ls.analyze(X, 1, **options)
     assert "contrast with PCA used" in part.run["subsample_notes"][-1]
     covered = part.pca.dropna().index

@@ -127,7 +127,7 @@ def test_an_interruption_or_a_full_disk_ends_in_one_line(run, monkeypatch, failu
     def fail(*arguments, **options):
         raise failure
 
-    monkeypatch.setattr("loadstone.cli.actions.analyze", fail)
+    monkeypatch.setattr("loadstone.cli.actions.run", fail)
     found, text = run("demo")
     assert (found, text.count("\n")) == (status, 1)
 

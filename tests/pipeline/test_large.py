@@ -21,7 +21,7 @@ def cells_read(monkeypatch):
         sizes.append((slab := read(self, key)).size)
         return slab
 
-    monkeypatch.setattr("loadstone.reading.arrays.fits_in_memory", lambda n_bytes: False)
+    monkeypatch.setattr("loadstone.reading.array_formats.fits_in_memory", lambda n_bytes: False)
     monkeypatch.setattr(NpyFile, "__getitem__", counting)
     return sizes
 
@@ -58,6 +58,6 @@ def test_traits_test_the_same_a_few_factors_at_a_time(monkeypatch):
     rng = np.random.default_rng(0)
     scores = pd.DataFrame(rng.normal(size=(300_000, 4)), columns=["F1", "F2", "F3", "F4"])
     traits = pd.DataFrame({"age": scores["F4"] + 100 * rng.normal(size=len(scores))})
-    at_once = associate(scores, traits)
+    at_once = associate(scores, traits, np.ones((len(scores), 1)))
     monkeypatch.setattr("loadstone.memory.budget", lambda: 0)
-    pd.testing.assert_frame_equal(associate(scores, traits), at_once)
+    pd.testing.assert_frame_equal(associate(scores, traits, np.ones((len(scores), 1))), at_once)

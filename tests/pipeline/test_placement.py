@@ -34,7 +34,7 @@ def on_disk(request, X, tmp_path, monkeypatch):
     adata.X = adata.X if request.param == "dense" else sparse.csr_matrix(adata.X)
     with anndata.settings.override(allow_write_nullable_strings=True):  # for pandas 3
         adata.write_h5ad(tmp_path / "counts.h5ad")
-    monkeypatch.setattr("loadstone.reading.arrays.fits_in_memory", lambda n_bytes: False)
+    monkeypatch.setattr("loadstone.reading.array_formats.fits_in_memory", lambda n_bytes: False)
     return tmp_path / "counts.h5ad"
 
 

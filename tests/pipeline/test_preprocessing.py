@@ -1,4 +1,5 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from pipeline.studies import counts, labelled, logged
 from scipy import sparse
 
 import loadstone as ls
-from loadstone import InputError, LoadstoneWarning
+from loadstone import InputError, LoadstoneWarning, notes
 from loadstone.matrix import as_matrix
 from loadstone.preprocessing.steps import prepare
 
@@ -17,10 +18,17 @@ TESTS = Path(__file__).parents[1]
 
 def prepared(values, **options):
     values = values.to_numpy() if isinstance(values, pd.DataFrame) else values
-    return prepare(
-        as_matrix(values),
-        *(pd.Index([f"{letter}{k}" for k in range(size)]) for letter, size in zip("sg", values.shape, strict=True)),
-        **options,
+    samples, features = (
+        pd.Index([f"{letter}{k}" for k in range(size)]) for letter, size in zip("sg", values.shape, strict=True)
+    )
+    with notes.collected(pass_on=True) as told:
+        view, preprocessing = prepare(as_matrix(values), samples, pd.DataFrame(index=features), **options)
+    return SimpleNamespace(
+        matrix=view.matrix,
+        preprocessing=preprocessing,
+        positions=features.get_indexer(view.feature_ids),
+        depths=view.quality.get("depth"),
+        notes=[note.text for note in told],
     )
 
 

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from pipeline.studies import logged
 
 import loadstone as ls
+from loadstone.report.methods import paragraph
 from loadstone.results import Results
 from loadstone.saving.tsv import write_tsv
 
@@ -130,10 +131,20 @@ def test_a_model_of_the_first_format_gives_its_scores():
     assert_allclose(scores, pd.read_csv(FIRST_FORMAT / "scores.tsv", sep="\t", index_col=0), atol=1e-8)
 
 
+@pytest.mark.parametrize("name", ["oblique", "lasso", "adaptive"])
+def test_other_models_of_the_first_format_save_again_and_give_their_scores(name, tmp_path):
+    first = ls.load(FIRST_FORMAT / f"{name}.npz")
+    again = ls.load(first.save(tmp_path))
+    assert again.findings.equals(first.findings)
+    assert "Gaps are 88 cells" in paragraph(again)
+    expected = pd.read_csv(FIRST_FORMAT / "gaps.scores.tsv", sep="\t", index_col=[0, 1]).loc[name]
+    assert_allclose(again.project(FIRST_FORMAT / "gaps.tsv"), expected, atol=1e-8)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": np.array(2)}, "version 2, from a newer Loadstone"),
+        ({"format_version": np.array(3)}, "version 3, from a newer Loadstone"),
         ({"scorer_score_map": np.zeros((3, 2))}, "damaged"),
         ({"header": np.array([print], dtype=object)}, "damaged"),
     ],

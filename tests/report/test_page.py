@@ -12,8 +12,7 @@ from report.studies import MARKUP, embedded, enlarged, marked_up, study
 
 import loadstone as ls
 from loadstone.report.methods import paragraph
-from loadstone.report.notebook import summary_html
-from loadstone.report.page import render
+from loadstone.report.page import render, summary_html
 from loadstone.report.search import search_index
 
 SECTIONS = ["verdict", "data", "count", "factors", "traits", "cards", "sparsity", "leftovers", "search", "methods"]

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from loadstone import notes
 from loadstone.errors import InputError, counted, examples
-from loadstone.estimators.inputs import warn
 from loadstone.preprocessing.feature_keys import FeatureKeys
 from loadstone.results import Results
 
@@ -28,7 +28,8 @@ def annotate(results: Results, keys: FeatureKeys, adata: Any, key: str) -> None:
                 f"results' are like {examples(ours[:3])}. Annotate the data that were fitted; project() scores others."
             )
     if len(unscored := adata.obs_names[rows < 0]):
-        warn(f"The fit lacks {counted(len(unscored), 'sample')} of the AnnData, given NaN: {examples(unscored)}.")
+        text = f"The fit lacks {counted(len(unscored), 'sample')} of the AnnData, given NaN: {examples(unscored)}."
+        notes.warn("unfitted samples", text)
 
     adata.obsm[f"X_{key}"] = np.where(rows[:, None] < 0, np.nan, results.scores.to_numpy()[rows])
     adata.varm[f"{key}_loadings"] = np.where(columns[:, None] < 0, 0.0, results.loadings.to_numpy()[columns])

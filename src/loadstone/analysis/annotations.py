@@ -6,10 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from loadstone import notes
 from loadstone.dataset.covariates import level_labels
 from loadstone.errors import InputError, examples
 
 _SYMBOL_COLUMNS = (r"(gene|hgnc|hugo|mgi)?symbols?", r"(external)?(gene|feature)names?", r"genes?|name")
+# Matches a trait's name in lower case, with spaces between its words. "donor age" and "cells per well" do not match.
+_NAMES_GROUPS = re.compile(
+    r"(?!.*\b(?:per|of|on|to|at|in|since|n|num)\b.)(?:.* |seq|lib)?(?:batch|plate|lane|run|site|cent(?:er|re)|lab|donor"
+    r"|patient|subject|individual|participant|animal|mouse|litter|cage|family|cohort|chip|slide|flow ?cell|pool|plex"
+    r"|well|block|operator|technician|instrument|machine|kit|lot|cluster|replicate) ?(?:id|no|nr|num|number|code)?"
+)
+_MOST_GROUPS = 2 / 3  # of the samples; patients seen twice make a half
+_FEW_LEVELS = 12
 
 
 def plain(annotations: pd.DataFrame) -> pd.DataFrame:
@@ -36,6 +45,31 @@ def with_categories(traits: pd.DataFrame, names: Any) -> pd.DataFrame:
     for name in chosen_columns(traits, names, "categorical"):
         traits[name] = _as_text(traits[name]).astype("category")
     return traits
+
+
+def with_coded_groups(traits: pd.DataFrame, covariates: list[str]) -> pd.DataFrame:
+    """Make categories of the whole numbers whose names say that they label groups."""
+    groups = []
+    for name, column in traits.items():
+        words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
+        is_named = _NAMES_GROUPS.fullmatch(words)
+        if column.dtype.kind not in "iuf" or not (is_named or name in covariates):
+            continue
+        levels = column.dropna().unique()
+        if not 1 < len(levels) <= _MOST_GROUPS * column.count() or (levels != np.round(levels)).any():
+            continue
+        if is_named:
+            groups.append(name)
+            notes.remark(
+                "reading", f"Took {name!r} as {len(levels):,} groups, by its name. Rename it if it is a quantity."
+            )
+        elif 2 < len(levels) <= _FEW_LEVELS:
+            notes.remark(
+                "reading",
+                f"Took the covariate {name!r} as a number, so only a slope is removed. If its {len(levels)} values "
+                f"label groups, add --categorical {name} (categorical= in Python).",
+            )
+    return with_categories(traits, groups)
 
 
 def chosen_columns(traits: pd.DataFrame, names: Any, option: str) -> list[str]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from loadstone.analysis.projection import LEAST_OVERLAP
 from loadstone.analysis.result import Analysis
 from loadstone.errors import InputError, counted, examples
 from loadstone.model.alignment import align
+from loadstone.projection import LEAST_OVERLAP
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

@@ -1,134 +1,82 @@
 """The steps from labelled data to checked results, in order."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import fields
-from typing import Any
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, ParamSpec
 
-import pandas as pd
-
-from loadstone import memory, progress
-from loadstone.analysis.evidence import examine
+from loadstone import fitting, memory, notes, progress
+from loadstone.analysis.context import attempt, context_tables
 from loadstone.analysis.factors import factor_table
-from loadstone.analysis.meaning import interpret
-from loadstone.analysis.options import Options
+from loadstone.analysis.inputs import dataset_of, gene_sets_of, input_paths, method_of, read_profiles
+from loadstone.analysis.links import link_tables
 from loadstone.analysis.placement import cluster_at, mover_to
-from loadstone.analysis.projection import Projector
-from loadstone.analysis.record import python_call, run_record
+from loadstone.analysis.record import run_record
 from loadstone.analysis.result import Analysis
-from loadstone.analysis.study import gene_sets_of, input_paths, prepare_study, read_profiles
 from loadstone.analysis.tables import fit_tables
 from loadstone.analysis.verdict import verdict
-from loadstone.errors import LoadstoneWarning
+from loadstone.checks.diagnosis import diagnose
+from loadstone.checks.replication import stability
+from loadstone.options import Options, declared
+from loadstone.preprocessing.recognition import MANY_FEATURES
+from loadstone.projection import Projector
+from loadstone.results import notes_table
 
-_ALSO_DIAGNOSED = ("The unique variance of", "The fit stopped after")  # warnings that come back as findings
+_Keywords = ParamSpec("_Keywords")
 
 
-def analyze(
-    data: Any,
-    n_factors: int | str = "auto",
-    *,
-    rotation: str | None = "auto",
-    penalty: str | None = None,
-    strength: float | str = "auto",
-    standardize: bool = True,
-    samples: Any = None,
-    features: Any = None,
-    samples_in: str | None = None,
-    transform: str = "auto",
-    min_detected: float | None = None,
-    top: int | None = None,
-    layer: str | None = None,
-    covariates: Any = None,
-    categorical: Any = None,
-    sample_noise: str = "auto",
-    gene_sets: Any = None,
-    n_splits: int = 25,
-    random_state: int = 0,
-    device: str = "cpu",
-    scheduler: str | None = None,
-) -> Analysis:
-    """Read, preprocess, fit, check and grade. Loadstone's warnings are not raised, but kept in `findings`.
-
-    Parameters
-    ----------
-    data : a path, a DataFrame, an AnnData, `Profiles` or an array of any kind. It is not changed.
-    n_factors : a number from 0, or "auto" for the default rule of `choose_n_factors`.
-    rotation : as in `FactorAnalysis`. "auto" is varimax, unless a sparse penalty sets the rotation.
-    penalty, strength : as in `PenalizedFactorAnalysis`. Without a penalty the fit is maximum likelihood.
-    standardize : whether to give each feature unit variance.
-    samples, features, samples_in, layer : as in `read`.
-    transform : "counts" and "intensities" normalise each sample and take logarithms, "log" only takes logarithms,
-        and "none" does neither. "auto" chooses by the look of the values.
-    min_detected : the share of samples in which a feature must be detected. By default only raw values, and
-        logarithms of which many sit at a floor, are filtered.
-    top : fit only so many features, those that vary most.
-    covariates : names of the sample traits whose effects are removed first.
-    categorical : names of the sample traits that are categories, though they are coded as numbers.
-    sample_noise : "equal", or "estimate" to give noisy samples less weight. "auto" estimates from 200 features up.
-    gene_sets : a GMT file, or a dict of lists of genes.
-    n_splits : how often to split the samples in halves, to measure replication. 0 skips that.
-    random_state : seeds every random choice.
-    device : "cpu", or "cuda" to fit on a GPU with CuPy or PyTorch.
-    scheduler : the address of a Dask scheduler, to fit on its workers.
-    """
-    given = locals()
-    keywords = {field.name: given[field.name] for field in fields(Options)}
-    options, move = Options(**keywords), mover_to(device)
-
-    with caught_warnings() as cautions, cluster_at(scheduler) as place:
+def run(options: Options) -> Analysis:
+    """Read, preprocess, fit, check and grade. Loadstone's warnings are not raised, but kept in `findings`."""
+    method, move = method_of(options), mover_to(options.device)
+    with notes.collected() as told, cluster_at(options.scheduler) as place:
         with progress.task("Reading"):
-            sets = gene_sets_of(gene_sets)
-            profiles = read_profiles(data, options)
-        # The estimator checks again once it has chosen the number of factors.
-        (n, p), q = profiles.values.shape, 1 if n_factors == "auto" else int(n_factors)
-        memory.require_room_for_results(n, min(p, top or p), min(q, n, p), options.is_penalized)
+            gene_sets, profiles = gene_sets_of(options.gene_sets), read_profiles(options)
+        # The fit checks again once it has chosen the number of factors.
+        (n, p), q = profiles.values.shape, 1 if options.n_factors == "auto" else int(options.n_factors)
+        memory.require_room_for_results(n, min(p, options.top or p), min(q, n, p), method.shrinks)
         with progress.task("Preprocessing"):
-            study = prepare_study(place(profiles.values), move, profiles, sets, options)
+            dataset, preprocessing = dataset_of(place(profiles.values), move, profiles, gene_sets, options)
+        if options.sample_noise == "auto" and dataset.matrix.shape[1] >= MANY_FEATURES:
+            method = replace(method, sample_noise="estimate")
         with progress.task("Fitting"):
-            noise = sample_noise if sample_noise != "auto" else "estimate" if study.is_wide else "equal"
-            fit = options.estimator(noise).fit(study.data, covariates=study.covariates)
-        evidence = examine(fit, study, options)
+            fit = fitting.fit(dataset, method)
+        with progress.task("Checking the residuals"):
+            diagnosis = diagnose(fit, dataset, method.seed)
+            told += diagnosis.findings
+        record: dict[str, Any] = {"transform": preprocessing.transform}
+        tables = context_tables(fit, dataset, method, record)
+        # Last of the checks, since its two (p, q) results leave less memory for other work.
+        resample = partial(stability, fit, dataset, options.n_splits, method.seed)
+        halves = attempt("Resampling", resample) if options.n_splits else None
         with progress.task("Testing traits and gene sets"):
-            tables = fit_tables(fit, study, evidence)
-            meaning = interpret(fit, study, tables)
-            factors = factor_table(fit, study, evidence, meaning, tables)
-            run = run_record(fit, profiles, study, evidence, options)
+            tables |= fit_tables(fit, dataset, diagnosis, halves)
+            tables |= link_tables(fit, dataset, tables, gene_sets, record)
+            tables["factors"] = factor_table(fit, dataset, diagnosis, halves, tables)
 
-    findings = [
-        *((finding.kind, finding.text) for finding in evidence.diagnosis.findings),
-        *(("skipped", text) for text in evidence.skipped),
-        *(("warning", text) for text in cautions if not text.startswith(_ALSO_DIAGNOSED)),
-    ]
-    return Analysis(
-        **tables,
-        factors=factors,
-        associations=meaning.associations,
-        module_associations=meaning.module_associations,
-        confounded_traits=meaning.confounded_traits,
-        enrichment=meaning.enrichment,
-        findings=pd.DataFrame(findings, columns=["kind", "text"]),
-        verdict=verdict(factors, tables, meaning, study, was_chosen=n_factors == "auto"),
-        run={"command": python_call(analyze, data, keywords), **run, "enrichment": meaning.enrichment_record},
-        projector=Projector(preprocessing=study.prepared.preprocessing, scorer=fit.scorer_),
-        inputs=input_paths(data, samples, features, gene_sets),
+    found = {note.kind for note in told if note.level == "finding"}  # which say what the fit's warnings did, and more
+    told = [note for note in told if note.level != "warning" or note.kind not in found]
+    record = run_record(fit, diagnosis, halves, profiles, options, told) | record
+    projector = Projector(preprocessing=preprocessing, scorer=fit.scorer)
+    analysis = Analysis(
+        **tables, notes=notes_table(told), verdict=(), run=record, projector=projector, inputs=input_paths(options)
     )
+    return replace(analysis, verdict=verdict(analysis))
 
 
-@contextmanager
-def caught_warnings() -> Iterator[list[str]]:
-    """Give a list that receives the text of each distinct warning of Loadstone's. Others' warnings pass through."""
-    texts: list[str] = []
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", LoadstoneWarning)
-        show = warnings.showwarning
+def _with_keywords_of(options: Callable[_Keywords, Options]) -> Callable[_Keywords, Analysis]:
+    def analyze(*arguments: _Keywords.args, **keywords: _Keywords.kwargs) -> Analysis:
+        return run(options(*arguments, **keywords))
 
-        def keep(message: Any, category: type[Warning], *place: Any) -> None:
-            if not issubclass(category, LoadstoneWarning):
-                show(message, category, *place)
-            elif str(message) not in texts:
-                texts.append(str(message))
+    flags = "".join(f"{name}\n    {flag.help}\n" for name, flag in declared(Options).items())
+    data = "data\n    A path, a DataFrame, an AnnData, `Profiles` or an array of any kind. It is not changed.\n"
+    signature = inspect.signature(options)
+    plain = [
+        each.replace(annotation=getattr(each.annotation, "__origin__", Any)) for each in signature.parameters.values()
+    ]
+    analyze.__doc__, analyze.__qualname__ = f"{run.__doc__}\n\nParameters\n----------\n{data}{flags}", "analyze"
+    analyze.__signature__ = inspect.Signature(plain, return_annotation=Analysis)  # type: ignore[attr-defined]
+    return analyze
 
-        warnings.showwarning = keep  # type: ignore[assignment]
-        yield texts
+
+analyze = _with_keywords_of(Options)

@@ -15,7 +15,8 @@ from scipy import sparse
 from loadstone.errors import InputError
 from loadstone.matrix import Matrix, as_matrix
 from loadstone.matrix.products import ROWS
-from loadstone.numerics.devices import cuts, to_host
+from loadstone.numerics.arrays import cuts
+from loadstone.numerics.devices import to_host
 from loadstone.reading.on_disk import Transposed
 
 _CONNECT_SECONDS = 10

@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 
 from loadstone.analysis.anndata_slots import annotate
-from loadstone.analysis.outputs import MODEL, write_folder
-from loadstone.analysis.projection import Projector
-from loadstone.analysis.storage import restore
 from loadstone.errors import InputError, counted
+from loadstone.projection import Projector
 from loadstone.results import Results
+from loadstone.saving.outputs import MODEL, write_folder
+from loadstone.saving.storage import restore
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -74,14 +74,14 @@ class Analysis(Results):
         return "Analysis({} of {} × {})".format(*sizes)
 
     def _repr_html_(self) -> str:
-        from loadstone.report.notebook import summary_html
+        from loadstone.report.page import summary_html
 
         return summary_html(self)
 
 
 def load(folder: str | os.PathLike[str]) -> Analysis:
     """Return the analysis that was saved in `folder`. Only its model.npz is read, and may be named instead."""
-    return Analysis(**restore(model_path(folder)))
+    return Analysis(**restore(model_path(folder), Analysis))
 
 
 def model_path(folder: str | os.PathLike[str]) -> Path:

@@ -1,42 +1,39 @@
 """The outcome in a few plain sentences. They describe covariance, and claim no mechanism."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from loadstone.analysis.meaning import Meaning, best_traits
-from loadstone.analysis.study import Study
+from loadstone.analysis.links import best_traits
 from loadstone.checks.residuals import ONE_SAMPLE
 from loadstone.errors import counted, examples
 from loadstone.meaning.traits import encode
+from loadstone.results import Results
 
 _NAMED = 8  # in one sentence
 _HANDFUL = 16  # samples; among more, groups that do not overlap are significant
 _MEASURES = {"mean_level": "mean level", "share_detected": "share of features detected"}
 
 
-def verdict(
-    factors: pd.DataFrame, tables: dict[str, Any], meaning: Meaning, study: Study, was_chosen: bool
-) -> tuple[str, ...]:
+def verdict(results: Results) -> tuple[str, ...]:
     """Say how many factors there are, which can be trusted, and what they go with."""
-    modules, shape = tables["modules"], study.data.raw.shape
-    size = f"{counted(shape[0], 'sample')} × {counted(shape[1], 'feature')}"
+    factors, was_chosen = results.factors, results.run["n_factors_rule"] != "given"
+    size = f"{counted(len(results.scores), 'sample')} × {counted(len(results.loadings), 'feature')}"
     if factors.empty:
         opening = (
             f"No shared variation stands above the noise in {size}."
             if was_chosen
             else f"No factor was fitted to {size}, as asked."
         )
-        return (opening, *_missed(modules, meaning))
+        return (opening, *_missed(results))
     share = factors.get("refit_variance_share", factors["variance_share"]).sum()
     before = " before shrinkage" * ("refit_variance_share" in factors)
     carry = "carries" if len(factors) == 1 else "carry"
     amount = "under 1%" if share < 0.01 else f"{share:.0%}"
     opening = f"{counted(len(factors), 'factor')} {carry} {amount} of the variance{before} in {size}."
-    untested = _untested(factors, tables["scores"], study.traits)
-    return (opening, *_trust(factors), *_links(factors), *untested, *_missed(modules, meaning))
+    untested = _untested(factors, results.scores, results.traits)
+    return (opening, *_trust(factors), *_links(factors), *untested, *_missed(results))
 
 
 def _trust(factors: pd.DataFrame) -> Iterator[str]:
@@ -102,8 +99,8 @@ def _separates(scores: np.ndarray, column: pd.Series) -> bool:
     return bool(np.ptp(scores) > 0 and sizes.min() > 1 and changes == len(sizes) - 1)
 
 
-def _missed(modules: pd.DataFrame, meaning: Meaning) -> Iterator[str]:
-    links = best_traits(meaning.module_associations)
+def _missed(results: Results) -> Iterator[str]:
+    links, modules = best_traits(results.module_associations), results.modules
     links = links[~links.index.isin(modules.loc[modules["top_sample_share"] > ONE_SAMPLE, "module"])]
     links = links.drop_duplicates("trait")
     if named := [f"{trait} (module {module})" for module, trait in links["trait"].items()]:

@@ -1,16 +1,16 @@
 """The sentences of a diagnosis. Each function yields none where there is nothing to say."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from loadstone.checks.residuals import ONE_SAMPLE, Residuals
+from loadstone.dataset.views import Dataset
 from loadstone.errors import counted, examples
-from loadstone.estimators.base import FactorEstimator
-from loadstone.estimators.inputs import Data
-from loadstone.solvers.likelihood import FLOOR
+from loadstone.fitting import Fit
+from loadstone.notes import Note
+from loadstone.solvers.factors import FLOOR
 
 _NEAR_FLOOR = 2 * FLOOR
 _FEW_FEATURES = 3
@@ -19,83 +19,76 @@ _WELL_ABOVE_NOISE = 1.5
 _MODULES_TOLD = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
-    """One plain sentence, and all the samples and features that it is about."""
-
-    kind: str
-    text: str
-    samples: tuple[str, ...] = ()
-    features: tuple[str, ...] = ()
-
-    def __str__(self) -> str:
-        return self.text
+def _finding(kind: str, text: str, samples: tuple[str, ...] = (), features: tuple[str, ...] = ()) -> Note:
+    return Note(kind, text, "finding", samples, features)
 
 
-def convergence(fit: FactorEstimator) -> Iterator[Finding]:
-    if not fit.converged_:
-        yield Finding("convergence", f"The fit had not converged when it stopped after {counted(fit.n_iter_, 'step')}.")
+def convergence(fit: Fit) -> Iterator[Note]:
+    if not fit.converged:
+        yield _finding("convergence", f"The fit had not converged when it stopped after {counted(fit.n_iter, 'step')}.")
 
 
-def one_sample_factors(data: Data, top_sample: np.ndarray, shares: np.ndarray) -> Iterator[Finding]:
+def one_sample_factors(dataset: Dataset, top_sample: np.ndarray, shares: np.ndarray) -> Iterator[Note]:
     for k in np.flatnonzero(shares > ONE_SAMPLE):
-        (name,) = data.samples([top_sample[k]])
+        (name,) = dataset.samples([top_sample[k]])
         text = f"F{k + 1} rests on one sample: {name} holds {shares[k]:.0%} of its score variance."
-        yield Finding("one-sample factor", text, samples=(name,))
+        yield _finding("one-sample factor", text, samples=(name,))
 
 
-def few_feature_factors(data: Data, carriers: Sequence[np.ndarray], p: int) -> Iterator[Finding]:
+def few_feature_factors(dataset: Dataset, carriers: Sequence[np.ndarray], p: int) -> Iterator[Note]:
     # Among a few dozen features, it is ordinary for two or three to define a factor.
     few = min(_FEW_FEATURES, max(p // 50, 1))
     for k, features in enumerate(carriers):
         if 0 < len(features) <= few and p > 2 * _FEW_FEATURES * len(carriers):
-            names = tuple(data.features(features))
+            names = tuple(dataset.features(features))
             text = f"F{k + 1} rests on few features: half of the information on it comes from {examples(names)}."
-            yield Finding("few-feature factor", text, features=names)
+            yield _finding("few-feature factor", text, features=names)
 
 
-def noisy_samples(data: Data, noisy: np.ndarray, ratios: np.ndarray, weights: np.ndarray | None) -> Iterator[Finding]:
-    names = tuple(data.samples(noisy))
+def noisy_samples(
+    dataset: Dataset, noisy: np.ndarray, ratios: np.ndarray, weights: np.ndarray | None
+) -> Iterator[Note]:
+    names = tuple(dataset.samples(noisy))
     if names:
         shown = examples([f"{name} ({ratio:.1f}×)" for name, ratio in zip(names, ratios[noisy], strict=True)])
         outcome = "" if weights is None else ", and so less weight in the fit"
         text = f"{_have(len(names), 'sample')} far more noise than the median sample{outcome}: {shown}."
-        yield Finding("noisy samples", text, samples=names)
+        yield _finding("noisy samples", text, samples=names)
 
 
-def outlying_samples(data: Data, outlying: np.ndarray) -> Iterator[Finding]:
-    if names := tuple(data.samples(outlying)):
+def outlying_samples(dataset: Dataset, outlying: np.ndarray) -> Iterator[Note]:
+    if names := tuple(dataset.samples(outlying)):
         text = f"{_have(len(names), 'sample')} scores far outside those of the rest: {examples(names)}."
-        yield Finding("outlying samples", text, samples=names)
+        yield _finding("outlying samples", text, samples=names)
 
 
-def duplicated_samples(data: Data, pairs: np.ndarray) -> Iterator[Finding]:
+def duplicated_samples(dataset: Dataset, pairs: np.ndarray) -> Iterator[Note]:
     if len(pairs):
-        shown = examples([" and ".join(data.samples(pair)) for pair in pairs], 3)
+        shown = examples([" and ".join(dataset.samples(pair)) for pair in pairs], 3)
         text = f"Some samples look like copies or replicates of each other, which can pass for a factor: {shown}."
-        yield Finding("duplicated samples", text, samples=tuple(data.samples(np.unique(pairs))))
+        yield _finding("duplicated samples", text, samples=tuple(dataset.samples(np.unique(pairs))))
 
 
-def duplicated_features(pairs: pd.DataFrame, by_chance: float) -> Iterator[Finding]:
+def duplicated_features(pairs: pd.DataFrame, by_chance: float) -> Iterator[Note]:
     is_copy = pairs["observed_correlation"].abs() > max(_SAME_FEATURE, by_chance)  # the latter, with a few samples
     copies = pairs.loc[is_copy, ["feature_a", "feature_b"]].to_numpy()
     if len(copies):
         text = f"Some features are copies of each other, up to scale: {examples([' and '.join(c) for c in copies], 3)}."
-        yield Finding("duplicated features", text, features=tuple(pd.unique(copies.ravel())))
+        yield _finding("duplicated features", text, features=tuple(pd.unique(copies.ravel())))
 
 
-def small_unique_variances(data: Data, active: np.ndarray, shares: np.ndarray) -> Iterator[Finding]:
-    if names := tuple(data.features(active[shares <= _NEAR_FLOOR])):
+def small_unique_variances(dataset: Dataset, active: np.ndarray, shares: np.ndarray) -> Iterator[Note]:
+    if names := tuple(dataset.features(active[shares <= _NEAR_FLOOR])):
         text = (
             f"{_have(len(names), 'feature')} a unique variance at or near the floor (under {_NEAR_FLOOR:.0%} of the "
             f"variance), a sign of too many factors, a duplicate or an outlier: {examples(names)}."
         )
-        yield Finding("unique variance floor", text, features=names)
+        yield _finding("unique variance floor", text, features=names)
 
 
-def residual_covariance(residuals: Residuals, pairs: pd.DataFrame) -> Iterator[Finding]:
+def residual_covariance(residuals: Residuals, pairs: pd.DataFrame) -> Iterator[Note]:
     if residuals.rms > _WELL_ABOVE_NOISE * residuals.noise_level > 0:
-        yield Finding(
+        yield _finding(
             "residual covariance",
             f"Observed and implied correlations differ by {residuals.rms:.3f} (RMS), where sampling noise would give "
             f"{residuals.noise_level:.3f}, so the factors leave shared variation unexplained.",
@@ -103,7 +96,7 @@ def residual_covariance(residuals: Residuals, pairs: pd.DataFrame) -> Iterator[F
     strong = pairs[pairs["residual_correlation"].abs() > residuals.threshold]
     if len(strong):
         top = strong.iloc[0]
-        yield Finding(
+        yield _finding(
             "residual pairs",
             f"{'At least ' if len(strong) == len(pairs) else ''}{_have(len(strong), 'pair')} more residual correlation "
             f"than noise explains, most of all {top.feature_a} and {top.feature_b} ({top.residual_correlation:+.2f}).",
@@ -111,12 +104,12 @@ def residual_covariance(residuals: Residuals, pairs: pd.DataFrame) -> Iterator[F
         )
 
 
-def residual_modules(modules: pd.DataFrame) -> Iterator[Finding]:
+def residual_modules(modules: pd.DataFrame) -> Iterator[Note]:
     for module in modules.head(_MODULES_TOLD).itertuples():
         alone = module.top_sample_share > ONE_SAMPLE
         how = f"only because of sample {module.top_sample}" if alone else "beyond what the factors explain"
         text = f"Module {module.module}: {module.size} features vary together {how} ({examples(module.features)})."
-        yield Finding("residual module", text, samples=(module.top_sample,) * alone, features=module.features)
+        yield _finding("residual module", text, samples=(module.top_sample,) * alone, features=module.features)
 
 
 def _have(count: int, noun: str) -> str:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from loadstone import progress
-from loadstone.numerics.devices import cuts
+from loadstone.numerics.arrays import cuts
 from loadstone.numerics.threads import in_threads
 
 _RUN = 2**14

@@ -4,23 +4,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from loadstone.checks.fitted import training_data
 from loadstone.checks.residuals import squared_norm
-from loadstone.dataset.standardization import standardize
+from loadstone.dataset.views import Dataset
 from loadstone.errors import InputError
-from loadstone.estimators.base import FactorEstimator
-from loadstone.estimators.inputs import accept
-from loadstone.matrix import Matrix, as_matrix, products
+from loadstone.fitting import Fit
+from loadstone.matrix import Matrix, products
 from loadstone.matrix.products import COLUMNS
-from loadstone.matrix.sources import GRAM_LIMIT
 from loadstone.matrix.subsets import MOST_CELLS, Subset, subset_of
+from loadstone.matrix.view import GRAM_LIMIT
 from loadstone.memory import require_memory
 from loadstone.model.alignment import principal_angles
-from loadstone.model.factor_model import FactorModel
 from loadstone.model.orientation import orient
-from loadstone.solvers.compression import compress, root_of_covariance
+from loadstone.solvers.compression import compress
 from loadstone.solvers.spectrum import principal_axes
 
 
@@ -62,60 +58,19 @@ class PcaComparison:
         return np.asarray(columns.T @ columns - loadings[positions] @ loadings[positions].T)
 
 
-def compare_with_pca(
-    model: FactorModel | FactorEstimator, X: Any = None, *, covariance: Any = None, covariates: Any = None
-) -> PcaComparison:
-    """Compare a factor model with PCA of the same rank.
-
-    Parameters
-    ----------
-    model : a `FactorModel`, compared on its own scale; or a fitted estimator, compared on its analysed scale
-        with its covariates removed and its samples weighted.
-    X : (n, p) the data, whose covariance divides by n.
-    covariance : (p, p) instead of X, on the input scale. With neither, the model's own covariance is used.
-    """
-    if X is not None and covariance is not None:
-        raise InputError("Give X or covariance, not both.")
-    if isinstance(model, FactorModel):
-        given, scale = model, np.ones(model.n_features)
-    elif not hasattr(model, "scorer_"):
-        raise InputError(f"Expected a FactorModel or a fitted estimator, not this {type(model).__name__}.")
-    else:
-        given, scale = getattr(model, "refit_model_", model.model_), model.scale_
-    loadings = given.orthogonal_loadings / scale[:, None]
-    if X is not None:
-        root = _root_of_data(model, X, covariates)
-    elif covariance is not None:
-        found, deviations = root_of_covariance(accept(covariance).raw.to_numpy(), 1)
-        root = as_matrix(found.R.to_numpy() @ sparse.diags_array(deviations).tocsr()[deviations > 0])
-    else:
-        root = as_matrix(sparse.vstack([given.orthogonal_loadings.T, sparse.diags_array(given.unique_variances**0.5)]))
-    if root.shape[1] != len(loadings):
-        raise InputError(f"The model has {len(loadings):,} features, but the data have {root.shape[1]:,}.")
-    return _compare(root.adjusted(columns=1 / scale), loadings, is_sample=X is not None)
+def contrast_with_pca(fit: Fit, dataset: Dataset) -> PcaComparison:
+    """Compare a fit's unshrunk model with PCA of its data, on the analysed scale, with any gaps filled."""
+    scorer, n, scaling = fit.scorer, dataset.matrix.shape[0], fit.scaling
+    values = scorer.filled(dataset) if scorer.standardized(dataset).has_gaps else dataset.matrix
+    rows = np.sqrt((np.ones(n) if fit.sample_weights is None else fit.sample_weights) / n)
+    root = values.adjusted(
+        left=dataset.design.columns, right=scaling.coefficients, rows=rows, columns=1 / fit.scale, dtype="float64"
+    )
+    return contrast(root, fit.model(shrunk=False).orthogonal_loadings / fit.scale[:, None], is_sample=True)
 
 
-def _root_of_data(model: FactorModel | FactorEstimator, X: Any, covariates: Any) -> Matrix:
-    """Return the centred data over √n, on the input scale, with any gaps filled by an estimator."""
-    if isinstance(model, FactorModel):
-        data = accept(X)
-        study = standardize(data.raw, feature_names=data.feature_ids)
-        if study.Z.has_gaps or covariates is not None:
-            raise InputError("With gaps or covariates, pass the fitted estimator rather than its model_.")
-        scaling, design, weights, fill = study.scaling, study.design, None, None
-    else:
-        data, weights = training_data(model, X)
-        scorer = model.scorer_
-        scaling, design, Z = scorer.scaling, scorer.design(data, covariates), scorer.view(data, covariates)
-        fill = scorer.assess(Z).factors if Z.has_gaps else None
-    n = len(design)
-    centred = data.raw.adjusted(left=design, right=scaling.coefficients, dtype="float64")
-    if fill is not None:
-        centred = centred.filled(fill, scaling.spread(scorer.loadings) * scaling.deviations[:, None])
-    return centred.adjusted(rows=np.sqrt((np.ones(n) if weights is None else weights) / n))
-
-
-def _compare(root: Matrix, loadings: np.ndarray, is_sample: bool) -> PcaComparison:
+def contrast(root: Matrix, loadings: np.ndarray, is_sample: bool) -> PcaComparison:
+    """Compare the (p, q) `loadings` of uncorrelated factors with PCA of rootᵀ root."""
     p, q = loadings.shape
     small = compress(root)
     root = root.cached() if small is None else small.R
@@ -140,7 +95,7 @@ def _compare(root: Matrix, loadings: np.ndarray, is_sample: bool) -> PcaComparis
         pca_off_diagonal_rms=pca_rms,
         factor_off_diagonal_rms=factor_rms,
         principal_angles=principal_angles(loadings, axes),
-        note=subset.note("The contrast with PCA"),
+        note=subset.announce("The contrast with PCA"),
         _root=root,
         _factor_loadings=loadings,
     )

@@ -25,7 +25,7 @@ class Residuals:
     rms: float
     noise_level: float
     threshold: float
-    pairs: pd.DataFrame  # a, b, residual_correlation, observed, implied, top_sample, top_sample_share, module
+    pairs: pd.DataFrame  # as `Diagnosis.residual_pairs`, without names
     modules: list[np.ndarray]  # each module's features, most central first
     module_weights: np.ndarray  # (p, modules): residuals @ weights are the modules' scores
 
@@ -60,6 +60,10 @@ def examine_residuals(
     terms, correlations = vectors[a, :n] * vectors[b, :n] / correlations[order, None], discounted[order]
     first, second = Z[:, a].astype(np.float64), Z[:, b].astype(np.float64)
     total = np.square(loadings).sum(axis=1) + unique_variances
+    observed = (first * second).sum(0) / np.maximum(
+        np.linalg.norm(first, axis=0) * np.linalg.norm(second, axis=0), 1e-300
+    )
+    implied = (loadings[a] * loadings[b]).sum(axis=1) / np.sqrt(total[a] * total[b])
     strong = np.abs(correlations) > threshold
     modules = _modules(positions[strong], np.abs(correlations[strong]), p)[:n_modules]
     membership, weights = np.full(p, -1), np.zeros((p, len(modules)))
@@ -68,15 +72,15 @@ def examine_residuals(
         membership[members], weights[members, k] = k, axis * np.sign(axis.sum() or 1) / np.sqrt(variances[members])
     pairs = pd.DataFrame(
         {
-            "a": a,
-            "b": b,
             "residual_correlation": correlations,
-            "observed": (first * second).sum(0)
-            / np.maximum(np.linalg.norm(first, axis=0) * np.linalg.norm(second, axis=0), 1e-300),
-            "implied": (loadings[a] * loadings[b]).sum(axis=1) / np.sqrt(total[a] * total[b]),
+            "observed_correlation": observed,
+            "implied_correlation": implied,
+            "observed_minus_implied": observed - implied,
             "top_sample": terms.argmax(axis=1),
             "top_sample_share": np.minimum(terms.max(axis=1), 1.0).astype(np.float64),
-            "module": np.where(strong, membership[a], -1),
+            "module": [f"M{k + 1}" if k >= 0 else "" for k in np.where(strong, membership[a], -1)],
+            "position_a": a,
+            "position_b": b,
         }
     )
     return Residuals(

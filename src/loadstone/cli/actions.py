@@ -6,38 +6,31 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from loadstone import data
-from loadstone.analysis import analyze, comparison, load
-from loadstone.analysis.outputs import REPORT, require_usable
-from loadstone.analysis.pipeline import caught_warnings
+from loadstone import data, notes
+from loadstone.analysis import comparison, load
+from loadstone.analysis.inputs import input_paths
+from loadstone.analysis.pipeline import run
 from loadstone.analysis.result import model_path
-from loadstone.analysis.storage import restore_projector
-from loadstone.analysis.study import input_paths
 from loadstone.cli import summaries
 from loadstone.cli.terminal import progress_shown
+from loadstone.options import Options
+from loadstone.saving.outputs import REPORT, require_usable
 from loadstone.saving.scores_file import require_place_for_scores, write_scores
+from loadstone.saving.storage import restore_projector
 
 _DEMO_CREDIT = "The data are those of Golub et al. (1999), Science 286:531, from Bioconductor's multtest (LGPL)."
 
 
 def demo(out: Path, words: Sequence[str]) -> None:
     folder = Path(data.__file__).parent
-    sheets = {"samples": folder / "golub.samples.tsv", "features": folder / "golub.features.tsv.gz"}
-    fit(folder / "golub.tsv.gz", out, sheets, words, credit=[_DEMO_CREDIT])
+    samples, features = folder / "golub.samples.tsv", folder / "golub.features.tsv.gz"
+    fit(Options(folder / "golub.tsv.gz", samples=samples, features=features), out, words, credit=[_DEMO_CREDIT])
 
 
-def fit(
-    matrix: Path,
-    out: Path,
-    options: dict[str, Any],
-    words: Sequence[str],
-    report: bool = True,
-    credit: Sequence[str] = (),
-) -> None:
-    inputs = input_paths(matrix, *(options.get(name) for name in ("samples", "features", "gene_sets")))
-    require_usable(out := out.expanduser(), inputs, report=report)
+def fit(options: Options, out: Path, words: Sequence[str], report: bool = True, credit: Sequence[str] = ()) -> None:
+    require_usable(out := out.expanduser(), input_paths(options), report=report)
     with progress_shown():
-        analysis = analyze(matrix, **options)
+        analysis = run(options)
         record = {"command": shlex.join(["loadstone", *words]), "read_notes": [*analysis.run["read_notes"], *credit]}
         analysis = replace(analysis, run=analysis.run | record)
         analysis.save(out, report=report)
@@ -45,12 +38,12 @@ def fit(
 
 
 def project(results: Path, matrix: Path, out: Path, **options: Any) -> None:
-    require_place_for_scores(out := out.expanduser(), input_paths(matrix, options["samples"]))
-    with progress_shown(), caught_warnings() as cautions:
+    require_place_for_scores(out := out.expanduser(), input_paths(Options(matrix, samples=options["samples"])))
+    with progress_shown(), notes.collected() as told:
         projector, training, factors = restore_projector(model_path(results))
         scores = projector.project(matrix, training, **options)
         write_scores(scores, out)
-    summaries.show_projection(factors, len(scores), cautions, out)
+    summaries.show_projection(factors, len(scores), [note.text for note in told if note.level == "warning"], out)
 
 
 def compare(first: Path, second: Path) -> None:

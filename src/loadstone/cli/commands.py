@@ -1,11 +1,13 @@
 """The commands and their options. `actions.py` does the work."""
 
 import errno
+import inspect
 import io
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +16,7 @@ from typer import Argument, Option
 
 from loadstone import __version__
 from loadstone.errors import InputError
+from loadstone.options import Options, declared
 
 _REFUSED, _INTERRUPTED = 2, 130
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
@@ -33,9 +36,23 @@ Matrix = Annotated[
 ]
 Results = Annotated[Path, Argument(metavar="DIR", help="A folder that `fit` wrote.")]
 Folder = Annotated[Path, Option("--out", metavar="DIR", help="The folder for the results.")]
-Samples = Annotated[Path | None, Option(metavar="SHEET", help="The samples' traits, joined by id.")]
-SamplesIn = Annotated[str | None, Option(metavar="rows|columns", help="Where the samples are, if nothing shows it.")]
-Layer = Annotated[str | None, Option(metavar="NAME", help="An AnnData's layer, a worksheet or a 10x feature type.")]
+
+
+def _with_options(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command these fields of `Options`, or all of them, as its ``**options``."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        *parameters, _ = inspect.signature(command).parameters.values()
+        for name, flag in declared(Options).items():
+            if name in names or not names:
+                kind, parser = (flag.parse, None) if isinstance(flag.parse, type) else (str, flag.parse)
+                spelling = [flag.name] if flag.name else []
+                option = Option(getattr(Options, name), *spelling, metavar=flag.metavar, help=flag.help, parser=parser)
+                parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=option, annotation=kind))
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return command
+
+    return decorate
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -68,84 +85,33 @@ def demo(context: typer.Context, out: Folder = Path("loadstone-demo")) -> None:
 
 
 @app.command()
+@_with_options()
 def fit(
     context: typer.Context,
     matrix: Matrix,
     out: Folder,
-    factors: Annotated[str, Option(metavar="N|auto", help="The number of factors.")] = "auto",
-    rotation: Annotated[
-        str, Option(metavar="R", help="varimax, quartimax, promax, oblimin, geomin or none. auto is varimax.")
-    ] = "auto",
-    penalty: Annotated[
-        str | None, Option(metavar="P", help="ridge, lasso, elastic-net, mcp or adaptive. Else maximum likelihood.")
-    ] = None,
-    strength: Annotated[str, Option(metavar="S", help="The penalty's strength: a number, auto, cv or bic.")] = "auto",
-    standardize: Annotated[bool, Option(help="Give each feature unit variance.")] = True,
-    samples: Samples = None,
-    features: Annotated[Path | None, Option(metavar="SHEET", help="The features' names, joined by id.")] = None,
-    samples_in: SamplesIn = None,
-    transform: Annotated[
-        str, Option(metavar="T", help="counts or intensities (normalise, then log), log, none, or auto to choose.")
-    ] = "auto",
-    min_detected: Annotated[
-        float | None, Option(metavar="SHARE", help="Keep features that are detected in this share of the samples.")
-    ] = None,
-    top: Annotated[int | None, Option(metavar="N", help="Fit only the N most variable features.")] = None,
-    layer: Layer = None,
-    covariates: Annotated[str | None, Option(metavar="A,B", help="Traits whose effects are removed first.")] = None,
-    categorical: Annotated[str | None, Option(metavar="A,B", help="Traits whose numbers are categories.")] = None,
-    sample_noise: Annotated[
-        str, Option(metavar="auto|equal|estimate", help="Estimating gives noisy samples less weight.")
-    ] = "auto",
-    gene_sets: Annotated[Path | None, Option(metavar="GMT", help="Gene sets to test each factor against.")] = None,
-    splits: Annotated[int, Option(metavar="N", help="Splits into halves, to measure replication. 0 skips it.")] = 25,
     report: Annotated[bool, Option(help="Write report.html.")] = True,
-    seed: Annotated[int, Option(metavar="N", help="Seeds every random choice.")] = 0,
-    device: Annotated[str, Option(metavar="D", help="cpu, or cuda to fit on a GPU.")] = "cpu",
-    scheduler: Annotated[str | None, Option(metavar="URL", help="A Dask scheduler, to fit on its workers.")] = None,
+    **options: Any,
 ) -> None:
     """Fit factors, check them, and write tables and a report."""
-    options = {
-        "n_factors": _number_or_word(factors, int),
-        "rotation": rotation,
-        "penalty": penalty,
-        "strength": _number_or_word(strength, float),
-        "standardize": standardize,
-        "samples": samples,
-        "features": features,
-        "samples_in": samples_in,
-        "transform": transform,
-        "min_detected": min_detected,
-        "top": top,
-        "layer": layer,
-        "covariates": covariates,
-        "categorical": categorical,
-        "sample_noise": sample_noise,
-        "gene_sets": gene_sets,
-        "n_splits": splits,
-        "random_state": seed,
-        "device": device,
-        "scheduler": scheduler,
-    }
     with _actions() as actions:
-        actions.fit(matrix, out, options, context.obj, report=report)
+        actions.fit(Options(matrix, **options), out, context.obj, report=report)
 
 
 @app.command()
+@_with_options("samples", "samples_in", "layer")
 def project(
     results: Results,
     matrix: Matrix,
     out: Annotated[
         Path, Option(metavar="SCORES.tsv", help="The file for the scores: .tsv or .csv, and then .gz if wanted.")
     ],
-    samples: Samples = None,
-    samples_in: SamplesIn = None,
-    layer: Layer = None,
     misfit: Annotated[bool, Option("--misfit", help="Add the columns misfit and poor_fit.")] = False,
+    **options: Any,
 ) -> None:
     """Score new samples with a fitted model."""
     with _actions() as actions:
-        actions.project(results, matrix, out, samples=samples, samples_in=samples_in, layer=layer, misfit=misfit)
+        actions.project(results, matrix, out, misfit=misfit, **options)
 
 
 @app.command()
@@ -153,13 +119,6 @@ def compare(first: Results, second: Results) -> None:
     """Match the factors of two fits."""
     with _actions() as actions:
         actions.compare(first, second)
-
-
-def _number_or_word(text: str, kind: type) -> Any:
-    try:
-        return kind(text)
-    except ValueError:
-        return text  # the library knows which words are allowed
 
 
 @contextmanager

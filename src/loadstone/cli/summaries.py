@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from loadstone.analysis.comparison import Comparison
+from loadstone.checks.replication import NOTABLE_SHRINKAGE
 from loadstone.cli.terminal import console, plain
 from loadstone.errors import counted
 from loadstone.results import Results
@@ -19,7 +20,6 @@ _NUMERIC = ("Share", "Replication", "Congruence")
 _NAMES_WIDTH, _TRAIT_WIDTH = 70, 16
 _MODULES_SHOWN = 2
 _SAME, _SIMILAR = 0.9, 0.6  # congruence
-_NOTABLE_SHRINKAGE = 0.9
 
 
 def show_fit(results: Results, folder: Path, report: Path | None) -> None:
@@ -45,7 +45,7 @@ def show_projection(factors: pd.DataFrame, n: int, cautions: Sequence[str], path
     """Print what was scored, and what to be careful of."""
     out, shrinkage = console(), factors["score_shrinkage"]
     lines = [f"Scored {counted(n, 'sample')} on {counted(len(factors), 'factor')}."]
-    if shrinkage[shrinkage > 0].min() < _NOTABLE_SHRINKAGE:
+    if shrinkage[shrinkage > 0].min() < NOTABLE_SHRINKAGE:
         factor = shrinkage[shrinkage > 0].idxmin()
         lines.append(
             f"New samples' scores spread less than the training samples' do: {shrinkage[factor]:.0%} as much on "

@@ -40,7 +40,7 @@ class Coding:
         coding._require_estimable(frame)
         return coding
 
-    def design(self, table: Any, n: int, sample_ids: Any = None) -> np.ndarray:
+    def columns(self, table: Any, n: int, sample_ids: Any = None) -> np.ndarray:
         """Return the (n, k) design of any samples, by the training samples' coding."""
         names = [covariate.name for covariate in self.covariates]
         if table is None:
@@ -63,7 +63,7 @@ class Coding:
                 f"The covariates need {counted(sum(widths), 'coefficient')} ({widest.name!r} alone {max(widths)}), "
                 f"which leaves too little of {n:,} samples. Merge levels, or leave out a covariate."
             )
-        design, owners = self.design(frame, n), np.repeat(np.arange(len(widths)), widths)
+        design, owners = self.columns(frame, n), np.repeat(np.arange(len(widths)), widths)
         lengths = np.abs(np.linalg.qr(design).R.diagonal())[1:] / np.sqrt(n)
         if (lengths < _CONFOUNDED).any():
             column = int(np.argmax(lengths < _CONFOUNDED))

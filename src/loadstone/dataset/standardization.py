@@ -1,15 +1,19 @@
 """The view that every model is fitted to: known effects removed, rows weighted, unit variance."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from loadstone.dataset.design import Design
 from loadstone.errors import InputError, examples
 from loadstone.matrix import products
-from loadstone.matrix.products import COLUMNS
+from loadstone.matrix.products import COLUMNS, ROWS
+from loadstone.matrix.subsets import own_order
 from loadstone.matrix.view import Matrix
 from loadstone.model.posterior import pair_index
+
+FOLDS = 5
 
 # One pass gives a variance as a difference of sums. Below this share of the sum, too few digits are left.
 _CANCELLATION = 1e-6
@@ -35,16 +39,14 @@ class Scaling:
         """Positions of the features that vary."""
         return np.flatnonzero(self.deviations)
 
-    def apply(
-        self, raw: Matrix, design: np.ndarray, weights: np.ndarray | None = None, dtype: str = "float64"
-    ) -> Matrix:
+    def apply(self, raw: Matrix, design: Design, weights: np.ndarray | None = None, dtype: str = "float64") -> Matrix:
         """Return the standardised view of the active features of `raw`, each row times √weight."""
         active = self.active
         right, columns = self.coefficients[active], 1 / self.deviations[active]
         if raw.density is not None and np.abs(right[:, 0] * columns).max() > _SPARSE_OFFSET_LIMIT:
             dtype = "float64"
         return raw.take(active, COLUMNS).adjusted(
-            left=design if design.shape[1] > 1 else None,
+            left=design.columns if right.shape[1] > 1 else None,
             right=right,
             rows=None if weights is None else np.sqrt(weights),
             columns=columns,
@@ -55,9 +57,13 @@ class Scaling:
         """Return the scaling that also removes these (active, k) coefficients of the standardised features."""
         if shift is None:
             return self
-        return replace(self, coefficients=self.coefficients + self.spread(shift) * self.deviations[:, None])
+        return replace(self, coefficients=self.coefficients + self.expanded(shift) * self.deviations[:, None])
 
-    def spread(self, rows: np.ndarray, fill: float = 0.0) -> np.ndarray:
+    def of_active(self, rows: np.ndarray) -> np.ndarray:
+        """Drop the rows of the constant features, with no copy if there are none."""
+        return rows if self.deviations.all() else rows[self.active]
+
+    def expanded(self, rows: np.ndarray, fill: float = 0.0) -> np.ndarray:
         """Put one row for each active feature among rows of `fill` for the constant ones."""
         if len(rows) == len(self.deviations):
             return rows
@@ -73,15 +79,14 @@ class Standardized:
     Z: Matrix  # (n, active features)
     raw: Matrix  # (n, p), as stored, with any gaps as NaN
     scaling: Scaling
-    design: np.ndarray  # (n, k); column 0 is all ones
+    design: Design
     weights: np.ndarray | None  # (n,), with mean 1
     observed: np.ndarray  # (p,) cells that are not gaps
     least_observed: int  # a feature with fewer takes no part
 
     @property
     def dof(self) -> int:
-        """The number of independent samples that are left once the design is removed."""
-        return self.design.shape[0] - self.design.shape[1]
+        return self.design.dof
 
     @property
     def counts(self) -> np.ndarray:
@@ -91,7 +96,7 @@ class Standardized:
     @property
     def weighted_design(self) -> np.ndarray:
         """(n, k) the design on the scale of Z's rows."""
-        return self.design if self.weights is None else self.design * np.sqrt(self.weights)[:, None]
+        return self.design.columns if self.weights is None else self.design.columns * np.sqrt(self.weights)[:, None]
 
     def cached(self) -> "Standardized":
         """The same, ready for many passes."""
@@ -110,15 +115,33 @@ class Standardized:
 
     def supporting(self, q: int) -> "Standardized":
         """The same without features so rarely observed that `q` factors would fit them exactly, and rule the rest."""
-        least = min(2 * (q + self.design.shape[1]), int(np.median(self.counts) / 2)) if self.Z.has_gaps else 0
+        least = min(2 * (q + self.design.columns.shape[1]), int(np.median(self.counts) / 2)) if self.Z.has_gaps else 0
         if self.counts.min() >= least:
             return self
         return replace(self, least_observed=least).reweighted(self.weights)
 
+    def splits(self, parts: int, count: int, seed: int) -> Iterator[list[np.ndarray]]:
+        """Yield the design's splits. They follow the samples when those are shuffled."""
+        return self.design.splits(parts, count, seed, own_order(self.Z, ROWS))
+
+    def folds(self, seed: int, dtype: str = "float32") -> Iterator[tuple["Standardized", Matrix]]:
+        """Yield each of `FOLDS` training sets, and the samples that it lacks, standardised as it is.
+
+        The design's effects are learned afresh from the training rows, or the two would share noise.
+        """
+        Z = self.Z if self.weights is None else self.Z.adjusted(rows=self.weights**-0.5)
+
+        def part(rows: np.ndarray) -> tuple[Matrix, Design, np.ndarray | None]:
+            return Z.take(rows, ROWS), self.design.take(rows), None if self.weights is None else self.weights[rows]
+
+        for held in filter(len, next(self.splits(FOLDS, 1, seed))):
+            training = standardize(*part(np.delete(np.arange(Z.shape[0]), held)), dtype)
+            yield training, training.scaling.apply(*part(held), dtype).cached()
+
 
 def standardize(
     raw: Matrix,
-    design: np.ndarray | None = None,
+    design: Design | None = None,
     weights: np.ndarray | None = None,
     dtype: str = "float32",
     feature_names: Sequence[object] | np.ndarray | None = None,
@@ -128,20 +151,22 @@ def standardize(
 
     This takes one pass, and a second over any features whose spread is tiny beside their size.
     """
-    design = np.ones((raw.shape[0], 1)) if design is None else design
-    coefficients, left_over, size, observed, has_gaps = _regress(raw, design, weights)
+    design = design or Design.of(raw.shape[0])
+    coefficients, left_over, size, observed, has_gaps = _regress(raw, design.columns, weights)
     if not np.isfinite(size).all():
         raise infinite_values(np.flatnonzero(~np.isfinite(size)), raw.shape[1], feature_names)
     if (doubtful := np.flatnonzero(left_over < _CANCELLATION * size)).size:
         rest = raw.take(doubtful, COLUMNS).dense()
-        rest = rest.adjusted(left=design, right=coefficients[doubtful], dtype="float64")
-        correction, left_over[doubtful], *_ = _regress(rest, design, weights)
+        rest = rest.adjusted(left=design.columns, right=coefficients[doubtful], dtype="float64")
+        correction, left_over[doubtful], *_ = _regress(rest, design.columns, weights)
         coefficients[doubtful] += correction
     varies = (left_over > _ROUNDING[raw.dtype] ** 2 * size) & (observed >= max(least_observed, 2))
-    if design.shape[1] > 1:  # the regression itself rounds, the more so where gaps leave a level unobserved
+    if (
+        has_covariates := design.columns.shape[1] > 1
+    ):  # the regression itself rounds, the more so where gaps leave a level unobserved
         varies &= left_over > 1e-24 * size
     if not varies.any():
-        beyond = " beyond what the covariates explain" if design.shape[1] > 1 else ""
+        beyond = " beyond what the covariates explain" * has_covariates
         raise NothingVariesError(f"None of the {raw.shape[1]:,} features varies between samples{beyond}.")
     deviations = np.sqrt(np.divide(left_over, observed, out=np.zeros(raw.shape[1]), where=varies))
     scaling = Scaling(coefficients=coefficients, deviations=deviations)
@@ -152,15 +177,9 @@ def standardize(
     )
 
 
-def standardize_part(part: Matrix, design: np.ndarray, weights: np.ndarray | None = None) -> Standardized:
+def standardize_part(part: Matrix, design: Design, weights: np.ndarray | None = None) -> Standardized:
     """Standardise some samples as a study of their own, given their rows of the design."""
-    return standardize(part, part_of_design(design), None if weights is None else weights / weights.mean())
-
-
-def part_of_design(design: np.ndarray) -> np.ndarray:
-    """Return a design of full rank that spans these rows of another, which may lack some levels."""
-    basis, sizes, _ = np.linalg.svd(design[:, 1:] - design[:, 1:].mean(axis=0), full_matrices=False)
-    return np.column_stack([design[:, 0], basis[:, sizes > 1e-8] * np.sqrt(len(design))])
+    return standardize(part, design.of_full_rank(), None if weights is None else weights / weights.mean())
 
 
 def infinite_values(affected: np.ndarray, p: int, names: Sequence[object] | np.ndarray | None) -> InputError:

@@ -1,1 +1,6 @@
-"""Solvers and penalties, as plain functions on a `Matrix`, and the rules for q and for strength."""
+"""From a `Dataset` to a `Fit`. `steps.py` lists the steps."""
+
+from loadstone.fitting.result import Fit, Method
+from loadstone.fitting.steps import fit
+
+__all__ = ["Fit", "Method", "fit"]

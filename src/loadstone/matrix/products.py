@@ -9,7 +9,8 @@ import numpy as np
 
 from loadstone.matrix.blocks import Block, DenseBlock
 from loadstone.model.posterior import pair_products
-from loadstone.numerics.devices import Array, cast, cuts, is_single, like, namespace, zeros
+from loadstone.numerics.arrays import cuts
+from loadstone.numerics.devices import Array, cast, is_single, like, namespace, zeros
 
 ROWS, COLUMNS = 0, 1
 # An operand, and the axis of Z that its first axis runs along (None if every strip needs all of it).

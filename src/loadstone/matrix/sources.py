@@ -9,13 +9,12 @@ from scipy import sparse
 
 from loadstone import memory
 from loadstone.errors import InputError
-from loadstone.matrix.blocks import Block, DenseBlock, as_block
-from loadstone.matrix.products import COLUMNS, ROWS
+from loadstone.matrix.blocks import Block, DenseBlock, SparseBlock, as_block
+from loadstone.matrix.products import COLUMNS, ROWS, Request
 from loadstone.matrix.stores import LocalStore
-from loadstone.matrix.view import Matrix, sliced, strips_of
-from loadstone.numerics.devices import cuts, like, namespace
-
-GRAM_LIMIT = 2_000  # the longest side for which an n × n or p × p matrix is ever formed
+from loadstone.matrix.view import GRAM_LIMIT, Matrix, sliced, strips_of
+from loadstone.numerics.arrays import cuts
+from loadstone.numerics.devices import like, namespace
 
 _SPARSE_STRIP_ENTRIES = 2**22
 _DISK_STRIP_CELLS = 2**23
@@ -54,6 +53,22 @@ def as_matrix(X: Any) -> Matrix:
     xp = namespace(X)
     template = like(np.empty(0), X, "float32" if X.dtype == xp.float32 else "float64")
     return Matrix(store=store, shape=tuple(X.shape), axis=axis, strips=strips, template=template, place="memory")
+
+
+def fetched(part: Matrix) -> Matrix:
+    """Bring stored values from a cluster to this process. Many small fits there would mostly wait for the scheduler."""
+    if part.place != "cluster":
+        return part
+    if part.density is None:
+        return as_matrix(part.to_numpy())
+    positions = tuple((np.arange(length, dtype=np.int32), axis) for axis, length in enumerate(part.shape))
+    values, rows, columns = part.compute(Request(_entries, positions, (part.axis,) * 3))
+    return as_matrix(sparse.csr_array((values, (rows, columns)), shape=part.shape))
+
+
+def _entries(block: SparseBlock, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, ...]:
+    entries = block.values.tocoo()
+    return entries.data, rows[entries.row], columns[entries.col]
 
 
 def _is_on_disk(X: Any) -> bool:

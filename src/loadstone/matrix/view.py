@@ -14,9 +14,14 @@ from loadstone.matrix import products
 from loadstone.matrix.blocks import Block, DenseBlock, Elementwise
 from loadstone.matrix.products import COLUMNS, ROWS, Operand, Request
 from loadstone.matrix.stores import LocalStore, Store, holding
-from loadstone.numerics.devices import Array, cast, cuts, is_single, like, namespace, part, to_host, zeros
+from loadstone.numerics.arrays import cuts
+from loadstone.numerics.devices import Array, cast, is_single, like, namespace, part, to_host, zeros
 from loadstone.numerics.threads import one_blas_thread
 
+GRAM_LIMIT = 2_000  # the longest side for which an n × n or p × p matrix is ever formed
+SMALL_GRAM = 2**18  # cells of such a matrix that cost nothing to hold, however sparse the data are
+
+_VECTORS_PER_READ = 448  # a pass over a file or a cluster costs as much as products with so many vectors
 _SMALL_BYTES = 2**26  # below this, asking whether a copy fits costs more than the copy
 
 
@@ -42,9 +47,28 @@ class Matrix:
         """Tell whether every strip holds the whole of `axis`."""
         return axis != self.axis or len(self.strips) == 1
 
+    @property
+    def in_memory(self) -> bool:
+        """Whether a pass costs no more than its arithmetic."""
+        return self.place == "memory"
+
+    @property
+    def vector_group(self) -> int:
+        """Products take this many vectors at a time, so filling up the last group is free."""
+        return 8 if self.density is None else 4
+
+    def gram_pays(self, axis: int, vectors: float = np.inf, passes: int = 1) -> bool:
+        """Tell whether to form the Gram matrix along `axis`, rather than make `passes` with so many `vectors` each.
+
+        It costs one pass with as many vectors as its side is long, and must be no larger than the data.
+        """
+        side, stored = self.shape[axis], self.shape[0] * self.shape[1] * (self.density or 1.0)
+        affordable = min(passes * (vectors + (0 if self.in_memory else _VECTORS_PER_READ)), GRAM_LIMIT)
+        return side <= affordable and side**2 <= max(stored, SMALL_GRAM)
+
     def threading(self) -> AbstractContextManager[object]:
         """Return the context for many products. Sparse ones run in threads, and BLAS must leave them the cores."""
-        return one_blas_thread() if self.density is not None and self.place == "memory" else nullcontext()
+        return one_blas_thread() if self.density is not None and self.in_memory else nullcontext()
 
     def compute(self, *requests: Request, on_device: bool = False) -> list[Array]:
         """Answer `requests` in one pass. Results are NumPy arrays, unless they are to stay `on_device`."""
@@ -163,8 +187,8 @@ class Matrix:
         return of_block(whole)
 
     def for_one_product(self) -> "Matrix":
-        """The same matrix, ready for a Gram matrix. Dense data in memory are kept, as one large product beats many."""
-        return self.cached() if self.place == "memory" and self.density is None else self
+        """The same matrix, ready for a Gram matrix. Dense data in memory are cached: one large product beats many."""
+        return self.cached() if self.in_memory and self.density is None else self
 
     def _derived(self, method: str, *operands: Operand) -> "Matrix":
         view = self._in_small_strips() if self.is_cached else self
@@ -172,7 +196,7 @@ class Matrix:
         return replace(view, store=store, is_cached=False)
 
     def _in_small_strips(self) -> "Matrix":
-        """Cut a kept dense array up again, so that elementwise work on it needs no full-size temporary."""
+        """Cut a cached dense array up again, so that elementwise work on it needs no full-size temporary."""
         if not isinstance(self.store, LocalStore) or self.density is not None or len(self.strips) > 1:
             return self
         store, axis, strips = sliced(self.store.loaders[0]())
@@ -187,7 +211,7 @@ class Matrix:
 
 
 def of_block(block: DenseBlock) -> Matrix:
-    """Return the kept matrix that is one floating-point block."""
+    """Return the cached matrix that is one floating-point block."""
     return Matrix(
         store=holding([block]),
         shape=block.shape,

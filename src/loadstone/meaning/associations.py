@@ -8,15 +8,10 @@ import numpy as np
 import pandas as pd
 
 from loadstone import memory
-from loadstone.errors import InputError, counted
-from loadstone.meaning.confounding import confounded_traits
 from loadstone.meaning.traits import Trait, encode, f_test, level_sums, normal_quantiles, normal_scores, ranked
-from loadstone.model.validation import column_matrix
-from loadstone.numerics.arrays import nonzero_roots, row_spans, row_squares
+from loadstone.numerics.arrays import row_spans, row_squares
 
 SIGNIFICANT = 0.05
-
-__all__ = ["associate", "confounded_traits", "skipped_traits"]
 
 _COLUMNS = {
     "factor": object,
@@ -36,15 +31,15 @@ _SMALL_STUDY = 200
 _BYTES_PER_SCORE = 80  # a copy takes a tenth of the free memory
 
 
-def associate(scores: pd.DataFrame, traits: pd.DataFrame, *, covariates: np.ndarray | None = None) -> pd.DataFrame:
+def associate(scores: pd.DataFrame, traits: pd.DataFrame, design: np.ndarray) -> pd.DataFrame:
     """Test each column of scores against each trait, taking the samples to be independent.
 
     Parameters
     ----------
     scores : (n, q) scores of factors or modules.
-    traits : (n, t) in the same row order. Missing values are left out trait by trait. `skipped_traits`
-        names the traits that get no rows.
-    covariates : (n, k) the design that was removed from the data, without an intercept.
+    traits : (n, t) in the same row order. Missing values are left out trait by trait. One that cannot
+        be tested gets no rows.
+    design : (n, k) the columns that were removed from the data: ones, and then covariates of variance 1.
 
     Returns
     -------
@@ -57,15 +52,9 @@ def associate(scores: pd.DataFrame, traits: pd.DataFrame, *, covariates: np.ndar
     - ``highest_level`` is the level with the highest scores, and empty for a numeric trait.
     - ``p_value`` allows for picking the best of the q columns (Šidák), and ``p_unadjusted`` does not.
     """
-    if len(scores) != len(traits):
-        raise InputError(
-            f"There are scores for {counted(len(scores), 'sample')} and traits for {len(traits):,}. "
-            "Give both for the same samples, in the same order."
-        )
     n, q = scores.shape
-    design = _design(covariates, n)
     # An emptied factor is no candidate for the best.
-    candidates = max(sum(np.ptp(column_matrix(column, "scores")) > 0 for _, column in scores.items()), 1)
+    candidates = max(sum(np.ptp(column.to_numpy()) > 0 for _, column in scores.items()), 1)
     rows = []
     # The normal scores are a copy, so with little memory they are made for a few factors at a time.
     for span in row_spans(q if traits.shape[1] else 0, n, cells=max(memory.budget() // _BYTES_PER_SCORE, 2**20)):
@@ -93,25 +82,6 @@ def _rows(scores: pd.DataFrame, first: int, traits: pd.DataFrame, design: np.nda
 def is_significant(associations: pd.DataFrame) -> pd.Series:
     """Tell which rows pass once the choice of the trait, among those of one `source`, is allowed for too."""
     return associations["p_value"] * associations.groupby("source")["trait"].transform("nunique") < SIGNIFICANT
-
-
-def skipped_traits(traits: pd.DataFrame, *, covariates: np.ndarray | None = None) -> dict[str, str]:
-    """Return the traits that `associate` does not test, each with the reason."""
-    design = _design(covariates, len(traits))
-    return {name: reason for name, column in traits.items() if isinstance(reason := _testable(column, design), str)}
-
-
-def _design(covariates: np.ndarray | None, n: int) -> np.ndarray:
-    """Return an intercept and the covariates, centred and with variance 1 or 0."""
-    if covariates is None:
-        return np.ones((n, 1))
-    design = column_matrix(covariates, "covariates")
-    if len(design) != n:
-        raise InputError(f"covariates has {counted(len(design), 'row')} for {counted(n, 'sample')}.")
-    # By way of one sample, so that a constant column becomes exactly zero.
-    design -= design[0]
-    design -= design.mean(axis=0)
-    return np.column_stack([np.ones(n), design / nonzero_roots(row_squares(design.T) / n)])
 
 
 def _whitener(gram: np.ndarray, n: int) -> np.ndarray:

@@ -5,22 +5,23 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from loadstone.matrix.subsets import subset_of
 from loadstone.meaning.traits import SMALLEST_P, Trait, encode, f_test, level_sums, ranked
 
 # A strong relation is plain in this many samples, and the number of pairs grows as the square of the traits.
 _MOST_SAMPLES = 10_000
+_LEAST_STRENGTH = 0.5
 _COLUMNS = {"trait_a": object, "trait_b": object, "strength": float, "p_value": float}
 
 
-def confounded_traits(traits: pd.DataFrame, *, least_strength: float = 0.5) -> pd.DataFrame:
+def confounded_traits(traits: pd.DataFrame) -> pd.DataFrame:
     """Return the strongly related pairs of the (n, t) `traits`, strongest first.
 
     ``strength`` runs from 0 to 1. It is the effect of `associate` if either trait is numeric, and otherwise
     Cramér's V less its chance value. ``p_value`` allows for the number of pairs (Bonferroni), and only pairs
     under 0.05 are listed. Beyond 10,000 samples, a fixed random 10,000 are used.
     """
-    if len(traits) > _MOST_SAMPLES:
-        traits = traits.iloc[np.sort(np.random.default_rng(0).choice(len(traits), _MOST_SAMPLES, replace=False))]
+    traits = traits.iloc[subset_of((len(traits), 1), 0, most=(_MOST_SAMPLES, 1)).rows]
     encoded = [(name, trait) for name, column in traits.items() if not isinstance(trait := encode(column), str)]
     numeric = [j for j, (_, trait) in enumerate(encoded) if trait.kind == "numeric"]
     grouped = [j for j in range(len(encoded)) if j not in numeric]
@@ -40,7 +41,7 @@ def confounded_traits(traits: pd.DataFrame, *, least_strength: float = 0.5) -> p
     rows = [
         (encoded[i][0], encoded[j][0], strength, p * len(results))
         for (i, j), (strength, p) in sorted(results.items())
-        if strength >= least_strength and p * len(results) < 0.05
+        if strength >= _LEAST_STRENGTH and p * len(results) < 0.05
     ]
     table = pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
     return table.sort_values("strength", ascending=False, kind="stable", ignore_index=True)

@@ -11,8 +11,6 @@ from loadstone.meaning.gene_matching import GeneSetMatch, match_gene_sets
 from loadstone.meaning.traits import SMALLEST_P
 from loadstone.model.validation import column_matrix
 
-__all__ = ["Enrichment", "enrich", "match_gene_sets"]
-
 # An end is this many genes, or this share of them if that is fewer.
 _END_GENES, _END_SHARE = 200, 0.1
 _ALWAYS_LISTED = 10
@@ -64,6 +62,8 @@ def enrich(
     largest_p : list the sets up to this p-value, and each factor's ten best that overlap an end at all.
         1 lists every test.
     """
+    from scipy.stats import false_discovery_control
+
     match = match_gene_sets(loadings.index, gene_sets, annotations)
     n_genes, n_sets = match.genes.size, match.set_names.size
     named = match.feature_genes >= 0
@@ -98,7 +98,7 @@ def enrich(
             "end": np.where(np.array(signs)[end_of] > 0, "positive", "negative"),
             "gene_set": match.set_names[set_of],
             "p_value": p[listed],
-            "q_value": _false_discovery_rates(p.ravel())[listed.ravel()],
+            "q_value": false_discovery_control(p.ravel())[listed.ravel()],
             "size": sizes[set_of],
             "overlap": overlaps[listed],
             "fold_enrichment": overlaps[listed]
@@ -144,13 +144,6 @@ def _hypergeometric_tail(overlaps: np.ndarray, sizes: np.ndarray, drawn: int, to
     mass = np.exp(log_choose(size, hits) + log_choose(total - size, drawn - hits) - log_choose(total, drawn))
     tails = np.cumsum(mass[:, ::-1], axis=1)[:, ::-1]
     return np.maximum(tails[size_of, overlaps] / tails[size_of, 0], SMALLEST_P)
-
-
-def _false_discovery_rates(p: np.ndarray) -> np.ndarray:
-    order = np.argsort(p)[::-1]
-    rates = np.empty_like(p)
-    rates[order] = np.minimum.accumulate(p[order] * (p.size / np.arange(p.size, 0, -1)))
-    return rates
 
 
 def _leading(match: GeneSetMatch, end: np.ndarray, sets: np.ndarray) -> list[str]:

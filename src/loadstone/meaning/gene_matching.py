@@ -44,11 +44,6 @@ def match_gene_sets(
     from scipy.sparse import csr_array
 
     ids = pd.Index(feature_ids)
-    if annotations is not None and len(annotations) != len(ids):
-        raise InputError(
-            f"There are {counted(len(ids), 'feature')} and annotations for {len(annotations):,}. "
-            "Give one row for each feature, in the same order."
-        )
     if as_text := [name for name, members in gene_sets.items() if isinstance(members, str)]:
         raise InputError(f"Gene set {examples(as_text)} is one string. Give each set as a list of genes.")
     sizes = [len(members) for members in gene_sets.values()]

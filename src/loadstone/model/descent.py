@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loadstone.model.criteria import Criterion
+from loadstone.numerics.quasi_newton import History
 
 MAX_STEPS = 5000
 _MEMORY = 30
@@ -34,7 +35,7 @@ class Rotation:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Point:
+class _Turn:
     transform: np.ndarray
     factor_covariance: np.ndarray
     value: float
@@ -60,7 +61,7 @@ def unit_factors(transform: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return transform * spread, inverse @ inverse.T
 
 
-def _evaluate(criterion: Criterion, transform: np.ndarray, oblique: bool) -> _Point:
+def _evaluate(criterion: Criterion, transform: np.ndarray, oblique: bool) -> _Turn:
     transform, phi = unit_factors(transform) if oblique else (transform, np.eye(len(transform)))
     value, slopes, curvature = criterion(transform)
     if oblique:
@@ -74,10 +75,10 @@ def _evaluate(criterion: Criterion, transform: np.ndarray, oblique: bool) -> _Po
         # at the minimum, wherever on the wave we are.
         gradient = slopes - slopes.T
         curvature = np.hypot(curvature, 4 * gradient)
-    return _Point(transform, phi, value, gradient.ravel(), curvature, oblique)
+    return _Turn(transform, phi, value, gradient.ravel(), curvature, oblique)
 
 
-def _moved(point: _Point, step: np.ndarray) -> np.ndarray:
+def _moved(point: _Turn, step: np.ndarray) -> np.ndarray:
     identity = np.eye(len(point.transform))
     step = step.reshape(identity.shape)
     if point.oblique:
@@ -86,41 +87,15 @@ def _moved(point: _Point, step: np.ndarray) -> np.ndarray:
     return point.transform @ (2 * np.linalg.inv(identity - (step - step.T) / 4) - identity)
 
 
-class _History:
-    """Recent steps s and changes of gradient y, in the matrix form of the L-BFGS recursion."""
-
-    def __init__(self, size: int) -> None:
-        self.steps, self.changes = np.zeros((2, _MEMORY, size))
-        self.inverse = np.zeros((_MEMORY, _MEMORY))  # of the triangle of sᵢ·yⱼ with i no later than j
-        self.products = np.zeros(_MEMORY)
-        self.count = 0
-
-    def add(self, step: np.ndarray, change: np.ndarray) -> None:
-        product = step @ change
-        if product <= 0:
-            return
-        k = self.count % _MEMORY
-        self.inverse[k] = self.inverse[:, k] = 0
-        self.steps[k], self.changes[k], self.products[k] = step, change, product
-        self.inverse[:, k] = self.inverse @ (self.steps @ change) / -product
-        self.inverse[k, k] = 1 / product
-        self.count += 1
-
-    def direction(self, point: _Point) -> np.ndarray:
-        weights = self.inverse @ (self.steps @ point.gradient)
-        scaled = point.precondition(point.gradient - weights @ self.changes)
-        return -scaled - ((self.products * weights - self.changes @ scaled) @ self.inverse) @ self.steps
-
-
 def descend(criterion: Criterion, start: np.ndarray, *, oblique: bool, tol: float) -> Rotation:
     """Go downhill from the (q, q) transform `start`, until within `tol` of a minimum."""
     point = _evaluate(criterion, start, oblique)
-    history = _History(start.size)
+    history = History(_MEMORY, point.gradient)
     short = n_iter = 0
     converged = False
     while not converged and n_iter < MAX_STEPS:
         n_iter += 1
-        step = history.direction(point)
+        step = history.direction(point.gradient, point.precondition)
         length = np.abs(step).max()
         # A step understates the distance left, and the more so the slower the descent has been.
         short = short + 1 if length < tol / 10 else 0
@@ -133,7 +108,7 @@ def descend(criterion: Criterion, start: np.ndarray, *, oblique: bool, tol: floa
             step /= 3
             trial = _evaluate(criterion, _moved(point, step), oblique)
         if np.abs(step).max() < _MISLED * length:
-            history = _History(start.size)
+            history = History(_MEMORY, point.gradient)
         else:
             history.add(step, trial.gradient - point.gradient)
         point = trial

@@ -1,6 +1,5 @@
 """The common-factor model with given parameters."""
 
-import warnings
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loadstone.errors import ConvergenceWarning, InputError, counted, examples, require_choice
+from loadstone import notes
+from loadstone.errors import InputError, counted, examples, require_choice
 from loadstone.memory import require_memory
 from loadstone.model.conditioning import ROUNDED_AWAY, Conditioner, conditioned_blocks
 from loadstone.model.orientation import orient
@@ -194,12 +194,8 @@ class FactorModel:
         loadings = self.orthogonal_loadings
         rotation = find_rotation(loadings, method, kaiser=kaiser, tol=1e-5)
         if not rotation.converged:
-            warnings.warn(
-                f"The {method} rotation had not converged after {rotation.n_iter:,} steps. "
-                "The model's covariance is unaffected. Fewer factors usually help.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+            text = f"The {method} rotation had not converged after {rotation.n_iter:,} steps."
+            notes.warn("convergence", f"{text} The model's covariance is unaffected. Fewer factors usually help.")
         loadings = loadings @ rotation.transform
         orientation = orient(loadings, rotation.factor_covariance)
         return FactorModel(

@@ -53,3 +53,8 @@ def orient(loadings: np.ndarray, factor_covariance: np.ndarray | None = None) ->
     order = np.argsort(-factor_variances(loadings, factor_covariance), kind="stable")
     cubes = np.einsum("jk,jk,jk->k", loadings, loadings, loadings)
     return Orientation(order=order, signs=np.where(cubes[order] < 0, -1.0, 1.0))
+
+
+def factor_names(q: int) -> list[str]:
+    """Return F1 to Fq."""
+    return [f"F{k + 1}" for k in range(q)]

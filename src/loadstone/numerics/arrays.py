@@ -1,4 +1,4 @@
-"""Small array helpers that the model's algebra shares."""
+"""Small helpers for NumPy arrays."""
 
 from collections.abc import Iterator
 
@@ -19,3 +19,16 @@ def row_spans(length: int, width: int, cells: int = 2**21) -> Iterator[slice]:
     """Cut `length` rows of `width` cells into slices of about `cells` cells."""
     step = max(cells // max(width, 1), 1)
     return (slice(start, start + step) for start in range(0, length, step))
+
+
+def cuts(length: int, pieces: int) -> list[slice]:
+    """Cut ``range(length)`` into at most `pieces` slices of nearly equal size."""
+    pieces = max(1, min(pieces, length))
+    return [slice(length * k // pieces, length * (k + 1) // pieces) for k in range(pieces)]
+
+
+def largest(loadings: np.ndarray, count: int) -> np.ndarray:
+    """Return the positions of at most `count` of one factor's non-zero (p,) loadings, the largest in size first."""
+    sizes, rank = np.abs(loadings), max(len(loadings) - count, 0)
+    top = np.flatnonzero((sizes >= np.partition(sizes, rank)[rank]) & (sizes > 0))
+    return top[np.argsort(-sizes[top], kind="stable")[:count]]

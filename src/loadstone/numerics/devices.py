@@ -63,12 +63,6 @@ def sum_of_squares(values: Array, axis: int, weights: Array | None = None) -> Ar
     return xp.sum(squares, axis=axis) if weights is None else weights @ squares if axis == 0 else squares @ weights
 
 
-def cuts(length: int, pieces: int) -> list[slice]:
-    """Cut ``range(length)`` into at most `pieces` slices of nearly equal size."""
-    pieces = max(1, min(pieces, length))
-    return [slice(length * k // pieces, length * (k + 1) // pieces) for k in range(pieces)]
-
-
 def part(array: Array, span: slice, axis: int = 0) -> Array:
     """Return a slice of `array` along its first or second axis."""
     return array[span, ...] if axis == 0 else array[:, span]

@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from loadstone import notes
 from loadstone.errors import InputError, counted
 from loadstone.matrix import Matrix
 from loadstone.numerics.devices import Array, namespace
 from loadstone.preprocessing.survey import Survey, lowest_cell
-from loadstone.reading.profiles import doubt
 
 _STRAY_CELLS, _STRAY_SHARE = 10, 0.001  # more cells of −1 than both are a code, and no accident
 
 
 def negatives_as_zeros(
     raw: Matrix, found: Survey, allowance: float, ids: tuple[Any, Any], *, expected: bool = False
-) -> tuple[Matrix, str]:
-    """Return `raw` with zero for each negative value, and a note. `ids` name its samples and its features.
+) -> Matrix:
+    """Return `raw` with zero for each negative value. `ids` name its samples and its features.
 
     A value below −`allowance` is refused. So is what looks like a code for a gap, unless negatives are `expected`.
     """
@@ -31,14 +31,16 @@ def negatives_as_zeros(
             "If it stands for a missing value, leave such cells empty. Otherwise correct them, or fit the values "
             "as they are with --transform none."
         )
-    return raw.mapped(_at_least, np.zeros(raw.shape[0])), doubt(f"Took {what} as zero. The lowest is {cell}.")
+    notes.warn("step", f"Took {what} as zero. The lowest is {cell}.")
+    return raw.mapped(_at_least, np.zeros(raw.shape[0]))
 
 
-def zeros_as_gaps(raw: Matrix, found: Survey) -> tuple[Matrix, str]:
-    """Return `raw` with a gap for each zero, and a note."""
+def zeros_as_gaps(raw: Matrix, found: Survey) -> Matrix:
+    """Return `raw` with a gap for each zero."""
     zeros = counted(int(found.features.zeros.sum()), "zero")
     note = f"Took {zeros} as missing, since all other values lie far above zero. --transform none keeps them in a fit."
-    return raw.dense().mapped(_instead_of_zero, np.full(raw.shape[0], np.nan)), doubt(note)
+    notes.warn("step", note)
+    return raw.dense().mapped(_instead_of_zero, np.full(raw.shape[0], np.nan))
 
 
 def _at_least(values: Array, limits: Array) -> Array:

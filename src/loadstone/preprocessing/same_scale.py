@@ -25,10 +25,10 @@ def on_same_scale(stored: Preprocessing, raw: Matrix, sample_ids: pd.Index) -> t
     found = survey(raw, ids)
     if not (difference := _other_kind(stored, found)):
         if stored.transform != "none" and found.n_negative:
-            raw, _ = negatives_as_zeros(raw, found, stored.allowance, (sample_ids, ids), expected=stored.had_negatives)
+            raw = negatives_as_zeros(raw, found, stored.allowance, (sample_ids, ids), expected=stored.had_negatives)
             found = survey(raw, ids)
         elif stored.zero_is_gap and found.features.zeros[stored.levels > 0].any():
-            raw, _ = zeros_as_gaps(raw, found)
+            raw = zeros_as_gaps(raw, found)
             found = survey(raw, ids)
     if difference := difference or _other_size(stored, raw, found):
         raise InputError(

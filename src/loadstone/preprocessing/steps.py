@@ -6,7 +6,9 @@ from math import ceil, log
 import numpy as np
 import pandas as pd
 
+from loadstone import notes
 from loadstone.dataset.standardization import standardize
+from loadstone.dataset.views import View
 from loadstone.errors import InputError, counted, examples
 from loadstone.matrix import Matrix
 from loadstone.matrix.products import COLUMNS
@@ -14,12 +16,21 @@ from loadstone.numerics.devices import Array, namespace
 from loadstone.preprocessing.depth import DepthReference
 from loadstone.preprocessing.feature_keys import FeatureKeys
 from loadstone.preprocessing.placeholders import negatives_as_zeros, zeros_as_gaps
-from loadstone.preprocessing.recognition import appearance, detection_floor, pseudocount, recognise, zero_is_gap
-from loadstone.preprocessing.survey import Margin, Survey, survey
-from loadstone.reading.profiles import doubt
+from loadstone.preprocessing.recognition import (
+    MANY_FEATURES,
+    Appearance,
+    appearance,
+    detection_floor,
+    pseudocount,
+    recognise,
+    zero_is_gap,
+)
+from loadstone.preprocessing.survey import Survey, survey
 
 TRANSFORMS = ("auto", "none", "log", "intensities", "counts")
 NORMALISED = ("intensities", "counts")
+
+_MANY_ZEROS = 0.1  # from this share of cells on, a zero is taken to mean that a feature went undetected
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -61,78 +72,51 @@ class Preprocessing:
         return analysed.mapped(_logarithm, units), depths
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Prepared:
-    """The training data after preprocessing."""
-
-    matrix: Matrix  # (n, p), with any gaps as NaN
-    positions: np.ndarray  # (p,) of its features in the input
-    preprocessing: Preprocessing
-    share_undetected: float  # of the input's cells: those at zero, or at the floor of logged values
-    blank: np.ndarray  # positions of the samples that have values, none of them detected
-    depths: np.ndarray | None  # (n,)
-    share_detected: np.ndarray  # (n,) of the input's features
-    notes: tuple[str, ...]
-
-
 def prepare(
     raw: Matrix,
     sample_ids: pd.Index,
-    feature_ids: pd.Index,
+    features: pd.DataFrame,
     *,
     transform: str = "auto",
     min_detected: float | None = None,
     top: int | None = None,
-) -> Prepared:
+) -> tuple[View, Preprocessing]:
     """Learn the preprocessing of `raw` and apply it. That takes one pass, four more for depths, and one for `top`.
 
     Parameters
     ----------
+    features : annotations of the columns of `raw`, indexed by id.
     transform : "counts" is log2(1 + x / depth), "intensities" is log2(1 + x / (c depth)), "log" is log2(1 + x / c),
         and "auto" picks one of the first two or "none".
     min_detected : the share of samples in which a feature must be detected. None sets it by the number of samples
         if the values are transformed or "auto" finds a floor in them, and otherwise keeps every feature.
     top : keep only so many features, those that vary most after the transform.
     """
-    found = survey(raw, feature_ids)
+    ids = features.index
+    stored = found = survey(raw, ids)
     look = appearance(found)  # of the values above zero, which no step below changes
-    recognised, looks = recognise(found, look)
-    chosen = recognised if transform == "auto" else transform
-    if chosen != "none" and recognised == "none" and found.n_negative:
-        raise InputError(
-            f"The transform {chosen!r} takes logarithms, but the data hold "
-            f"{counted(found.n_negative, 'negative value')}. They may be logged already: use --transform none."
-        )
-    notes = [f"The values {looks}." if transform == "auto" else f"The transform is {chosen!r}, as asked."]
-    if transform == "none" and recognised != "none":
-        notes.append(doubt(f"The values {looks}, but are analysed as they are, so the largest may dominate."))
-    had_negatives = found.n_negative > 0
-    is_gap = transform == "auto" and chosen == "none" and zero_is_gap(found, look)
-    if had_negatives and chosen != "none":
-        raw, note = negatives_as_zeros(raw, found, look.allowance, (sample_ids, feature_ids))
-        found, notes = survey(raw, feature_ids), [*notes, note]
+    chosen, recognised = _chosen_transform(transform, found, look)
+    is_raw, is_gap = chosen != "none", transform == "auto" and chosen == "none" and zero_is_gap(found, look)
+    if is_raw and found.n_negative:
+        found = survey(raw := negatives_as_zeros(raw, found, look.allowance, (sample_ids, ids)), ids)
     elif is_gap and found.features.zeros[found.features.nonzero > 0].any():
-        raw, note = zeros_as_gaps(raw, found)
-        found, notes = survey(raw, feature_ids), [*notes, note]
+        found = survey(raw := zeros_as_gaps(raw, found), ids)
 
     unit = pseudocount(found, look) if chosen in ("log", "intensities") else 1.0
-    floor = detection_floor(found, look) if chosen == "none" and not is_gap else None
-    by_sample, by_feature = (
-        margin.clear if chosen != "none" and unit >= 1 else margin.nonzero for margin in _above(floor, raw, found)
-    )
-    if min_detected is None and chosen == "none" and (floor is None or transform == "none"):
+    floor = None if is_raw or is_gap else detection_floor(found, look)
+    by_sample, by_feature = _detections(raw, found, floor, has_traces=is_raw and unit >= 1)
+    if min_detected is None and not is_raw and (floor is None or transform == "none"):
         min_detected = 0
-    measured = _usable_features(found, by_feature, feature_ids, min_detected, notes)
+    measured = _usable_features(found, by_feature, ids, min_detected)
     raw, has_gaps = raw.take(measured, COLUMNS), found.n_gaps > 0
-    levels = found.samples.level[found.samples.level > 0]
-    means = found.features.level[measured]
+    levels, means = found.samples.level[found.samples.level > 0], found.features.level[measured]
     preprocessing = Preprocessing(
         transform=chosen,
         pseudocount=unit,
         zero_is_gap=is_gap,
         allowance=look.allowance,
-        had_negatives=had_negatives,
-        keys=FeatureKeys.of(feature_ids).take(measured),
+        had_negatives=stored.n_negative > 0,
+        keys=FeatureKeys.of(ids).take(measured),
         analysed=np.ones(len(measured), dtype=bool),
         reference=DepthReference.learn(summable(raw, has_gaps, unit), means / unit) if chosen in NORMALISED else None,
         recognised=recognised,
@@ -142,40 +126,39 @@ def prepare(
         level_range=(float(levels.min() / levels.mean()), float(levels.max() / levels.mean())),
     )
     matrix, depths = preprocessing.apply(raw, has_gaps)
-    notes.append(_what_was_done(preprocessing, depths))
-    if top is not None and top < len(measured):
-        deviations = standardize(matrix, feature_names=preprocessing.keys.ids).scaling.deviations
-        best = np.sort(np.argsort(-deviations, kind="stable")[:top])
-        preprocessing = replace(preprocessing, analysed=np.isin(np.arange(len(measured)), best))
-        notes.append(f"Kept the {top:,} most variable of {counted(len(measured), 'feature')}.")
-        matrix, measured = matrix.take(best, COLUMNS), measured[best]
-    if gaps := int((raw.shape[0] - found.features.observed[measured]).sum()):
-        share = gaps / (matrix.shape[0] * matrix.shape[1])
-        notes.append(f"Gaps are {counted(gaps, 'cell')} ({share:.1%}). The model is fitted to the observed cells.")
+    _tell_transform(preprocessing, depths)
+    matrix, preprocessing = _most_variable(matrix, preprocessing, top)
+    fitted = measured[preprocessing.analysed]
+    _tell_absences(found, fitted, sample_ids[(by_sample == 0) & (found.samples.observed > 0) & is_raw])
     # Values that were only read can be read again as cheaply as a copy can.
-    matrix = matrix if chosen == "none" and len(measured) == len(feature_ids) else matrix.cached()
-    return Prepared(
-        matrix=matrix,
-        positions=measured,
-        preprocessing=preprocessing,
-        share_undetected=float(1 - by_sample.sum() / found.samples.observed.sum()),
-        blank=np.flatnonzero((by_sample == 0) & (found.samples.observed > 0)),
-        depths=depths,
-        share_detected=by_sample / len(feature_ids),
-        notes=tuple(notes),
+    view = View(
+        matrix.cached() if is_raw or len(fitted) < len(ids) else matrix, ids[fitted], None, features.iloc[fitted]
     )
+    return _with_measures(view, preprocessing, found, by_sample, depths), preprocessing
 
 
-def _above(floor: float | None, raw: Matrix, found: Survey) -> tuple[Margin, Margin]:
-    """Return the margins of the samples and the features, counted from `floor`. That takes a pass unless it is 0."""
+def _chosen_transform(asked: str, found: Survey, look: Appearance) -> tuple[str, str]:
+    """Return the transform to apply, and the one that the values look as if they need."""
+    recognised, looks = recognise(found, look)
+    if asked not in ("auto", "none") and recognised == "none" and found.n_negative:
+        raise InputError(
+            f"The transform {asked!r} takes logarithms, but the data hold "
+            f"{counted(found.n_negative, 'negative value')}. They may be logged already: use --transform none."
+        )
+    notes.remark("appearance", f"The values {looks}." if asked == "auto" else f"The transform is {asked!r}, as asked.")
+    if asked == "none" and recognised != "none":
+        notes.warn("appearance", f"The values {looks}, but are analysed as they are, so the largest may dominate.")
+    return recognised if asked == "auto" else asked, recognised
+
+
+def _detections(raw: Matrix, found: Survey, floor: float | None, has_traces: bool) -> list[np.ndarray]:
+    """Count each sample's and each feature's values above `floor`. That takes a pass unless it is 0."""
     if floor:
         found = survey(raw.dense().adjusted(right=np.full((raw.shape[1], 1), floor), dtype="float64"), None)
-    return found.samples, found.features
+    return [margin.clear if has_traces else margin.nonzero for margin in (found.samples, found.features)]
 
 
-def _usable_features(
-    found: Survey, detected: np.ndarray, ids: pd.Index, min_detected: float | None, notes: list[str]
-) -> np.ndarray:
+def _usable_features(found: Survey, detected: np.ndarray, ids: pd.Index, min_detected: float | None) -> np.ndarray:
     """Return the positions of the features that are observed and detected often enough, and note the others."""
     n = len(found.samples.observed)
     if not found.features.nonzero.any():
@@ -190,24 +173,59 @@ def _usable_features(
     rare = (detected < least_detected) & ~gappy
     if gappy.any():
         what = f"{counted(int(gappy.sum()), 'feature')} observed in fewer than {counted(least_observed, 'sample')}"
-        notes.append(doubt(f"Set aside {what}: {examples(ids[gappy])}."))
+        notes.warn("step", f"Set aside {what}: {examples(ids[gappy])}.")
     if rare.any():
         what = f"{int(rare.sum()):,} of {counted(len(ids), 'feature')}"
-        notes.append(f"Dropped {what}, detected in fewer than {counted(least_detected, 'sample')}.")
+        notes.remark("step", f"Dropped {what}, detected in fewer than {counted(least_detected, 'sample')}.")
     if (gappy | rare).all():
         raise InputError(f"No feature is detected in {counted(least_detected, 'sample')}. Lower --min-detected.")
     return np.flatnonzero(~(gappy | rare))
 
 
-def _what_was_done(preprocessing: Preprocessing, depths: np.ndarray | None) -> str:
-    if preprocessing.transform == "none":
-        return "No transform was applied."
+def _most_variable(matrix: Matrix, preprocessing: Preprocessing, top: int | None) -> tuple[Matrix, Preprocessing]:
+    if top is None or top >= (p := matrix.shape[1]):
+        return matrix, preprocessing
+    deviations = standardize(matrix, feature_names=preprocessing.keys.ids).scaling.deviations
+    best = np.sort(np.argsort(-deviations, kind="stable")[:top])
+    notes.remark("step", f"Kept the {top:,} most variable of {counted(p, 'feature')}.")
+    return matrix.take(best, COLUMNS), replace(preprocessing, analysed=np.isin(np.arange(p), best))
+
+
+def _with_measures(
+    view: View, steps: Preprocessing, found: Survey, detected: np.ndarray, depths: np.ndarray | None
+) -> View:
+    """Say which measures of a sample's quality apply to these data. `detected` counts each sample's features."""
+    is_raw, is_wide = steps.transform != "none", view.matrix.shape[1] >= MANY_FEATURES
+    summaries: tuple[str, ...] = ("mean_level", "spread") if is_raw or is_wide or steps.recognised != "none" else ()
+    quality = {}
+    # The divisor of intensities is no such measure: in TPM and other shares, biology alone moves it.
+    if depths is not None and steps.transform == "counts":
+        quality["depth"], summaries = depths, ("spread",)  # the mean level would only repeat the share detected
+    if is_raw or (is_wide and 1 - detected.sum() / found.samples.observed.sum() > _MANY_ZEROS):
+        quality["share_detected"] = detected / len(found.features.observed)
+    return replace(view, quality=quality, summaries=summaries)
+
+
+def _tell_transform(preprocessing: Preprocessing, depths: np.ndarray | None) -> None:
     logarithm = f"log2(1 + x{'' if preprocessing.pseudocount == 1 else f' / {preprocessing.pseudocount:g}'})"
-    if depths is None:
-        return f"Took {logarithm}."
-    size = "depth" if preprocessing.transform == "counts" else "overall level"
-    span = f"{depths.min():.3g} to {depths.max():.3g} times the average"
-    return f"Divided each sample by its {size} ({span}) and took {logarithm}."
+    if preprocessing.transform == "none":
+        notes.remark("preprocessing", "No transform was applied.")
+    elif depths is None:
+        notes.remark("step", f"Took {logarithm}.")
+    else:
+        size = "depth" if preprocessing.transform == "counts" else "overall level"
+        span = f"{depths.min():.3g} to {depths.max():.3g} times the average"
+        notes.remark("step", f"Divided each sample by its {size} ({span}) and took {logarithm}.")
+
+
+def _tell_absences(found: Survey, fitted: np.ndarray, blank: pd.Index) -> None:
+    cells = len(found.samples.observed) * len(fitted)
+    if gaps := int(cells - found.features.observed[fitted].sum()):
+        share = f"{counted(gaps, 'cell')} ({gaps / cells:.1%})"
+        notes.remark("preprocessing", f"Gaps are {share}. The model is fitted to the observed cells.")
+    if len(blank):
+        text = f"Nothing is detected in {counted(len(blank), 'sample')}: {examples(blank)}. Such a sample has failed"
+        notes.warn("empty samples", f"{text}, and its scores mean nothing. Leave it out.", samples=blank)
 
 
 def summable(raw: Matrix, has_gaps: bool, unit: float = 1.0) -> Matrix:

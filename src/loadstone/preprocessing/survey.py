@@ -9,6 +9,7 @@ from loadstone.dataset.standardization import infinite_values
 from loadstone.matrix import Matrix
 from loadstone.matrix.blocks import Block, SparseBlock
 from loadstone.matrix.products import COLUMNS, ROWS, Request
+from loadstone.matrix.subsets import subset_of
 from loadstone.numerics.devices import to_host
 
 TRACE = 0.1  # an estimated count or FPKM below this is a remainder of the estimation, and may be 1e-80
@@ -50,9 +51,7 @@ class Survey:
 
 def survey(raw: Matrix, feature_ids: Any) -> Survey:
     """Survey `raw` in one pass. Infinite values are refused."""
-    rng = np.random.default_rng(0)
-    rows, columns = (rng.permutation(size) < most for size, most in zip(raw.shape, _GLIMPSE, strict=True))
-    requests = Request(_tally, (), (ROWS, COLUMNS, None)), cells(rows, columns, raw.axis)
+    requests = Request(_tally, (), (ROWS, COLUMNS, None)), subset_of(raw.shape, 0, most=_GLIMPSE).cells(raw.axis)
     by_sample, by_feature, negative, glimpse = raw.compute(*requests)
     if (infinite := np.flatnonzero(np.isinf(by_feature[:, 2]))).size:
         raise infinite_values(infinite, raw.shape[1], feature_ids)
@@ -78,19 +77,6 @@ def _lowest(block: Block, axis: int) -> tuple[np.ndarray, np.ndarray]:
     lowest = values.min(axis=1 - axis)
     lowest = lowest.toarray() if isinstance(block, SparseBlock) else lowest
     return np.nan_to_num(lowest).ravel(), np.ravel(values.argmin(axis=1 - axis))
-
-
-def cells(rows: np.ndarray, columns: np.ndarray, axis: int) -> Request:
-    """Ask for the dense values at (n,) and (p,) masks. They come with `axis`, that of the strips, first."""
-    return Request(_cells, ((rows, ROWS), (columns, COLUMNS), (axis, None)), (axis,))
-
-
-def _cells(block: Block, rows: np.ndarray, columns: np.ndarray, axis: int) -> tuple[np.ndarray]:
-    # The more selective side goes first, so that little is copied.
-    for mask, side in sorted(((rows, ROWS), (columns, COLUMNS)), key=lambda pair: pair[0].mean()):
-        block = block.take(np.flatnonzero(mask), side)
-    part = to_host(block.dense().values)
-    return (part if axis == ROWS else part.T,)
 
 
 def _tally(block: Block) -> tuple[np.ndarray, ...]:

@@ -10,14 +10,26 @@ from functools import cached_property
 
 import numpy as np
 
+from loadstone.priors.prior import Prior
 from loadstone.priors.slab import Slabs, interpolate
-from loadstone.solvers.alternation import Point
-from loadstone.solvers.likelihood import FLOOR
+from loadstone.solvers.alternation import Iterate
+from loadstone.solvers.factors import FLOOR
 from loadstone.solvers.problem import Problem
 from loadstone.solvers.score_step import gram_of, to_orthonormal, to_unit_variance
 
 _FIRST_UNCERTAINTY = 1e-3  # the scores' posterior variance before anything is known of it
 _MOST_FALSE = 0.07  # the expected share of zeros among the selected loadings
+
+
+class Adaptive(Prior):
+    """A spike and slab for each factor. It learns its shrinkage and the noise variances, and has no strength."""
+
+    name, description = "adaptive", "empirical Bayes with a spike-and-slab prior"
+    tol = 2e-3  # the prior's weights go on creeping long after the loadings have stopped improving
+    correlated = True
+
+    def scheme(self, problem: Problem, correlated: bool) -> "_Variational":
+        return _Variational(problem, correlated)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -55,58 +67,58 @@ class _Learned:
         for k, table in enumerate(self.slabs.tables(self.weights).inclusion):
             inclusion[k] = interpolate(table, *self.slabs.locate(self.observed[k]))
         inclusion = inclusion.clip(0, 1)
-        doubts = np.sort(1 - inclusion[inclusion > 0.5])
-        too_many = np.cumsum(doubts - _MOST_FALSE) > 0
+        risks = np.sort(1 - inclusion[inclusion > 0.5])
+        too_many = np.cumsum(risks - _MOST_FALSE) > 0
         if not too_many.any():
             return inclusion
-        doubt = doubts[too_many.argmax()]
-        return inclusion * doubt / (inclusion * doubt + (1 - inclusion) * (1 - doubt))
+        risk = risks[too_many.argmax()]
+        return inclusion * risk / (inclusion * risk + (1 - inclusion) * (1 - risk))
 
 
-class Adaptive:
+class _Variational:
     """A point's scores and loadings are posterior means, and the loadings are on Z's own scale."""
 
     def __init__(self, problem: Problem, correlated: bool) -> None:
         self.problem, self.correlated = problem, correlated
         self._slabs = Slabs(float(np.sqrt(problem.n / FLOOR)))
         # A filled cell repeats what the fit knows. It lacks a residual, and it adds nothing to the evidence.
-        self._inflation = (problem.n / problem.study.dof / problem.shares**2).astype(problem.Z.dtype)
+        self._inflation = (problem.n / problem.scaled.dof / problem.shares**2).astype(problem.Z.dtype)
         self._variances = problem.variances.astype(problem.Z.dtype)
 
-    def to_scores(self, gram: np.ndarray, point: Point) -> np.ndarray:
+    def to_scores(self, gram: np.ndarray, point: Iterate) -> np.ndarray:
         if self.correlated:
             phi = gram_of(point.scores, self.problem.n) + point.memory.uncertainty
             return to_unit_variance(gram, point.memory.information + np.linalg.inv(phi), uncertain=True)
-        to_directions = to_orthonormal(gram * np.outer(*[_spreads(point.scores, self.problem.n)] * 2))
-        to_directions *= _spreads(point.scores, self.problem.n)[:, None]
+        to_directions = to_orthonormal(gram * np.outer(*[_deviations(point.scores, self.problem.n)] * 2))
+        to_directions *= _deviations(point.scores, self.problem.n)[:, None]
         gains = (gram @ to_directions).diagonal()
         return to_directions * 2 * gains / (1 + np.sqrt(1 + 4 * gains**2))  # the s with s/(1 − s²) = gain
 
-    def fit(self, scores: np.ndarray, last: Point | None = None, to_scores: np.ndarray | None = None) -> Point:
+    def fit(self, scores: np.ndarray, last: Iterate | None = None, to_scores: np.ndarray | None = None) -> Iterate:
         n, q = self.problem.n, scores.shape[1]
-        spreads = _spreads(scores, n)
+        deviations = _deviations(scores, n)
         if last is None:
             uncertainty = _FIRST_UNCERTAINTY * np.eye(q)
         elif to_scores is None:
             uncertainty = last.memory.uncertainty
         else:
-            uncertainty = to_scores if self.correlated else np.diag(np.maximum(1 - spreads**2, 1e-12))
+            uncertainty = to_scores if self.correlated else np.diag(np.maximum(1 - deviations**2, 1e-12))
         if not self.correlated:
-            scores = scores @ to_orthonormal(gram_of(scores, n)) * spreads
-        total = np.sqrt(spreads**2 + uncertainty.diagonal())
+            scores = scores @ to_orthonormal(gram_of(scores, n)) * deviations
+        total = np.sqrt(deviations**2 + uncertainty.diagonal())
         scores, uncertainty = scores / total, uncertainty / np.outer(total, total)
         cross = self.problem.cross(scores)
         if last is not None:
             memory = last.memory
             weights = self._slabs.learned(memory.histograms, memory.weights)
             return self._fitted(scores, uncertainty, cross, last.loadings, memory.noise, weights)
-        dof = self.problem.study.dof
+        dof = self.problem.scaled.dof
         noise = self._noise((self._variances - np.square(cross).sum(axis=0)) * (dof / max(dof - q, 1)))
         histograms = [self._slabs.histogram(*self._slabs.locate(z)) for z in cross * np.sqrt(n / noise)]
         weights = self._slabs.learned(np.reshape(histograms, (q, self._slabs.points)), None)
         return self._fitted(scores, uncertainty, cross, cross, _Noise(noise), weights)
 
-    def without(self, point: Point, lost: np.ndarray) -> Point:
+    def without(self, point: Iterate, lost: np.ndarray) -> Iterate:
         memory, kept = point.memory, ~lost
         return self._fitted(
             point.scores[:, kept],
@@ -117,9 +129,9 @@ class Adaptive:
             memory.weights[kept],
         )
 
-    def unsupported(self, point: Point) -> np.ndarray:
+    def unsupported(self, point: Iterate) -> np.ndarray:
         # A factor of pure noise can be a local optimum, held up by the few features that it overfits.
-        lost, least = np.zeros(len(point.pull), dtype=bool), point.value
+        lost, least = np.zeros(len(point.score_weights), dtype=bool), point.value
         for k in np.argsort(point.memory.information.diagonal()):
             lost[k] = True
             if (value := self.without(point, lost).value) >= least:
@@ -128,8 +140,11 @@ class Adaptive:
             least = value
         return lost
 
-    def reported(self, point: Point, cross: np.ndarray | None = None) -> np.ndarray:
+    def reported(self, point: Iterate, cross: np.ndarray | None = None) -> np.ndarray:
         return np.where(point.memory.inclusion > 0.5, point.loadings, 0).astype(np.float64)
+
+    def inclusion(self, point: Iterate) -> np.ndarray:
+        return np.asarray(point.memory.inclusion)
 
     def _noise(self, mean_squares: np.ndarray) -> np.ndarray:
         return np.maximum(mean_squares * self._inflation, FLOOR)
@@ -142,7 +157,7 @@ class Adaptive:
         loadings: np.ndarray,
         last_noise: _Noise,
         weights: np.ndarray,
-    ) -> Point:
+    ) -> Iterate:
         """Update each factor's loadings in turn, and then the noise."""
         n, slabs, tables = self.problem.n, self._slabs, self._slabs.tables(weights)
         phi, noise = gram_of(scores, n) + uncertainty, last_noise.variances
@@ -171,10 +186,15 @@ class Adaptive:
             histograms=histograms,
         )
         loadings = means * errors
-        return Point(
-            scores=scores, cross=cross, loadings=loadings, pull=loadings / noise, value=float(value), memory=learned
+        return Iterate(
+            scores=scores,
+            cross=cross,
+            loadings=loadings,
+            score_weights=loadings / noise,
+            value=float(value),
+            memory=learned,
         )
 
 
-def _spreads(scores: np.ndarray, n: int) -> np.ndarray:
+def _deviations(scores: np.ndarray, n: int) -> np.ndarray:
     return np.sqrt(gram_of(scores, n).diagonal())

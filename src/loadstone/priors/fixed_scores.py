@@ -1,16 +1,17 @@
 """The penalised loadings for scores that are held fixed."""
 
-import warnings
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from loadstone.errors import ConvergenceWarning, InputError, counted, examples
+from loadstone import notes
+from loadstone.errors import InputError, counted, examples, require_strength
 from loadstone.matrix import as_matrix
 from loadstone.matrix.sources import is_array_like
 from loadstone.model.validation import column_matrix, real_array
 from loadstone.numerics.arrays import row_spans
-from loadstone.priors.penalties import Family, Penalty, require_strength, sweep
+from loadstone.priors import prior_named
+from loadstone.priors.fixed_penalty import Penalty, sweep
 
 _SETTLED = 1e-13  # a round's change in a feature's fitted values, relative to their size
 _MAX_ROUNDS = 2_000
@@ -31,7 +32,7 @@ def penalized_loadings(
     penalty : "ridge", "lasso", "elastic-net" or "mcp".
     strength, l1_ratio, concavity : as in `PenalizedFactorAnalysis`. The strength is a number.
     """
-    chosen = Family(penalty, l1_ratio, concavity).at(require_strength(strength))
+    chosen = cast(Penalty, prior_named(penalty, l1_ratio, concavity, among=Penalty)).at(require_strength(strength))
     F = column_matrix(scores, "scores")
     Z = as_matrix(real_array(X, "X") if is_array_like(X) and not hasattr(X, "toarray") else X)
     n, p = Z.shape
@@ -75,11 +76,8 @@ def _minimize(penalty: Penalty, cross: np.ndarray, gram: np.ndarray) -> np.ndarr
                 penalty, cross[:, shrinking], gram, loadings[:, shrinking]
             )
             shrinking = shrinking[short]
-    warnings.warn(
-        f"The loadings of {counted(moving.size, 'feature')} did not settle, since the scores are nearly collinear.",
-        ConvergenceWarning,
-        stacklevel=3,
-    )
+    what = counted(moving.size, "feature")
+    notes.warn("convergence", f"The loadings of {what} did not settle, since the scores are nearly collinear.")
     return loadings
 
 

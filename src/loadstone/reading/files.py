@@ -1,14 +1,14 @@
 """Opening files, and saying plainly why one cannot be read."""
 
-import gzip
 import io
 import unicodedata
-import zlib
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from xopen import xopen
 
 from loadstone.errors import InputError
 from loadstone.memory import require_memory
@@ -33,19 +33,20 @@ def explained(path: Path, kind: str, faults: type[Exception] = Exception) -> Ite
         raise InputError(f"{error.filename or path} does not exist. Check the path.") from None
     except (PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}. Check the path and its rights.") from None
-    except (EOFError, zlib.error, faults) as error:
+    except faults as error:
         cause = f"{path} is cut off, damaged or not {kind} ({str(error)[:200]})"
         raise InputError(f"{cause}. Export or download it again.") from error
 
 
 def text_lines(path: Path) -> list[str]:
-    """Return the lines of a text file, which may be gzipped, without their line ends."""
+    """Return the lines of a text file, which may be compressed, without their line ends."""
     not_text = (
         f"{path} is not text in UTF-8, nor in UTF-16 with a byte-order mark. If it is a table, save it as "
         '"CSV UTF-8" or as .xlsx. If it is an archive, unpack it first.'
     )
-    with explained(path, "a text file", faults=OSError), path.open("rb") as raw:
-        stream: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+    with explained(path, "a text file"), path.open("rb") as named:
+        raw = open(named.fileno(), "rb", closefd=False)  # noqa: SIM115  # given no name, xopen goes by the content
+        stream: Any = xopen(raw, "rb", threads=0)
         encoding = "utf-16" if stream.peek(2)[:2] in (BOM_UTF16_LE, BOM_UTF16_BE) else "utf-8-sig"
         try:
             with io.TextIOWrapper(stream, encoding=encoding) as text:

@@ -1,6 +1,5 @@
 """A matrix with the names and annotations of its samples and features."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from loadstone.errors import InputError, LoadstoneWarning, counted, examples
+from loadstone.errors import InputError, counted, examples
 from loadstone.memory import require_memory
 from loadstone.reading.layouts import MEASURE_SUFFIX
 
@@ -98,9 +97,3 @@ def numbered_ids(noun: str, count: int) -> pd.Index:
     """Return ``sample_1``, ``sample_2`` and so on, for an axis that has no names."""
     require_memory(_BYTES_PER_ID * count, f"Naming {counted(count, noun)}", f"Use fewer {noun}s, or more memory.")
     return pd.Index([f"{noun}_{number}" for number in range(1, count + 1)], dtype=str)
-
-
-def doubt(note: str) -> str:
-    """Raise a note as a warning too, and return it."""
-    warnings.warn(note, LoadstoneWarning, stacklevel=2)
-    return note

@@ -12,7 +12,7 @@ import pandas as pd
 from loadstone import notes
 from loadstone.errors import InputError, counted, examples, require_choice
 from loadstone.memory import require_memory
-from loadstone.reading import arrays, matrix_market
+from loadstone.reading import array_formats, matrix_market
 from loadstone.reading.cells import WORKBOOKS, read_grids
 from loadstone.reading.columns import FrameColumns, TextColumns
 from loadstone.reading.direction import Hints
@@ -94,7 +94,7 @@ def read_gene_sets(path: str | os.PathLike[str]) -> dict[str, list[str]]:
 def _profiles(data: Any, hints: Hints, layer: str | None) -> Profiles:
     """Read the matrix. Then tell its size, which way round it was, and all else that was decided on the way."""
     if isinstance(data, Profiles):
-        arrays.require_no_layer(layer, "the profiles")
+        array_formats.require_no_layer(layer, "the profiles")
         if hints.samples_in == "columns":
             raise InputError("Profiles have their samples in rows. Give samples_in when you read the file.")
         return data
@@ -112,11 +112,11 @@ def _profiles(data: Any, hints: Hints, layer: str | None) -> Profiles:
 
 def _from_memory(data: Any, hints: Hints, layer: str | None) -> Profiles:
     if not isinstance(data, pd.DataFrame) and hasattr(data, "obs") and hasattr(data, "layers"):
-        return arrays.anndata_profiles(data, hints.samples_in, layer)
-    arrays.require_no_layer(layer, f"the {type(data).__name__}")
+        return array_formats.anndata_profiles(data, hints.samples_in, layer)
+    array_formats.require_no_layer(layer, f"the {type(data).__name__}")
     if isinstance(data, pd.DataFrame):
         return table_profiles(FrameColumns(data, "the DataFrame"), hints, "as is the rule for a DataFrame")
-    return arrays.array_profiles(data, hints.samples_in)
+    return array_formats.array_profiles(data, hints.samples_in)
 
 
 def _from_file(path: Path, hints: Hints, layer: str | None) -> Profiles:
@@ -124,15 +124,15 @@ def _from_file(path: Path, hints: Hints, layer: str | None) -> Profiles:
     with explained(path, "a file", faults=OSError):
         is_zarr = path.is_dir() and any((path / marker).exists() for marker in _ZARR_MARKERS)
     if is_zarr:
-        return arrays.read_zarr(path, hints.samples_in, layer)
+        return array_formats.read_zarr(path, hints.samples_in, layer)
     if suffix in _HDF5:
-        return arrays.read_h5ad(path, hints.samples_in, layer)
+        return array_formats.read_h5ad(path, hints.samples_in, layer)
     if (path.is_dir() and suffix not in _PARQUET) or path.name.lower().endswith(matrix_market.SUFFIXES):
         return matrix_market.read_10x(path, hints.samples_in, layer)
     if suffix not in WORKBOOKS:
-        arrays.require_no_layer(layer, str(path))
+        array_formats.require_no_layer(layer, str(path))
     if suffix == ".npy":
-        return arrays.read_npy(path, hints.samples_in)
+        return array_formats.read_npy(path, hints.samples_in)
     return table_profiles(_parquet(path) if suffix in _PARQUET else _largest_table(path, layer), hints)
 
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from loadstone.checks.replication import NOTABLE_SHRINKAGE
 from loadstone.errors import counted
 from loadstone.report.figures.factors import variance_shares
 from loadstone.report.figures.features import feature_heatmap, strongest, top_features
@@ -16,7 +17,6 @@ from loadstone.results import Results
 MOST_CARDS = 100
 _POINTS_IN_ALL, _POINTS_IN_ONE = 40_000, 2000  # of the cards' score plots
 _LEADS, _NAMED, _LINKS, _MEASURES, _SETS = 4, 6, 4, 2, 5
-_NOTABLE_SHRINKAGE = 0.8
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -81,6 +81,6 @@ def _trust(factor: Any, has_loadings: bool, n: int) -> str:
         "one-sample": f"Of {counted(n, 'sample')}, {factor.top_sample} alone holds {factor.top_sample_share:.0%} "
         "of its score variance. Check that sample before you read anything into it.",
     }[factor.grade]
-    if math.isfinite(factor.score_shrinkage) and factor.score_shrinkage < _NOTABLE_SHRINKAGE:
+    if math.isfinite(factor.score_shrinkage) and factor.score_shrinkage < NOTABLE_SHRINKAGE:
         said += f" Scores of held-out samples spread {factor.score_shrinkage:.0%} as widely as those of fitted ones."
     return said

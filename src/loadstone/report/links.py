@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from loadstone.meaning.associations import is_significant, skipped_traits
+from loadstone.meaning.associations import is_significant
+from loadstone.meaning.traits import encode
 from loadstone.report.figures.traits import trait_column
 from loadstone.report.labels import decimal, probability, shortened
 from loadstone.results import Results
@@ -30,7 +31,7 @@ def untested_traits(results: Results) -> list[str]:
     """Name each trait that the factors were not tested against, with the reason."""
     tested = results.associations.loc[results.associations["source"] == "trait", "trait"]
     others = results.traits.drop(columns=tested.unique())
-    reasons = skipped_traits(others)
+    reasons = {name: reason for name, column in others.items() if isinstance(reason := encode(column), str)}
     return [f"{shortened(name)} ({reasons.get(name, 'ruled out by the covariates')})" for name in others]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from loadstone.checks.grades import REPRODUCIBLE, SCORES_AGREE
 from loadstone.errors import counted
+from loadstone.priors import prior_named
 from loadstone.report.labels import listed, percent, probability, shortened
 from loadstone.results import Results
 
@@ -14,21 +15,11 @@ RULES = {
     "ratio": "Largest eigenvalue ratio",
     "held-out": "Held-out likelihood",
 }
-_PENALTIES = {
-    "ridge": "least squares with a ridge penalty",
-    "lasso": "least squares with a lasso penalty",
-    "elastic-net": "least squares with an elastic-net penalty",
-    "mcp": "least squares with a minimax concave penalty",
-    "adaptive": "empirical Bayes with a spike-and-slab prior",
-}
 _STRENGTH_RULES = {
     "auto": "the threshold that 0.27% of pure-noise loadings pass",
     "cv": "the least held-out error in five-fold cross-validation",
     "bic": "the least Bayesian information criterion",
 }
-# How the notes on preprocessing begin: steps, which need a subject in a paper, and remarks, which it can do without.
-_STEPS = ("Divided ", "Dropped ", "Kept ", "Set aside ", "Took ")
-_REMARKS = ("The values ", "The transform is ")
 _SCALES = {"standardised": "centred and scaled to unit variance", "centred": "centred but not scaled"}
 
 
@@ -40,7 +31,7 @@ def facts(results: Results) -> dict[str, str]:
     """Return the settings and the outcome of the fit, by heading."""
     run, weights = results.run, results.samples["weight"]
     convergence, test = run["convergence"], run["fit_test"]
-    method = _PENALTIES[run["penalty"]] if run["penalty"] else run["method"]
+    method = prior_named(run["penalty"]).description if run["penalty"] else run["method"]
     outcome = "reached" if convergence["converged"] else "NOT reached"
     found = {
         "Model": f"{counted(results.n_factors, 'factor')}, by {method}",
@@ -86,12 +77,13 @@ def sparsity(results: Results) -> str:
 
 
 def is_sparse(results: Results) -> bool:
-    return results.run["penalty"] not in (None, "ridge") and results.run["strength"] != 0
+    name = results.run["penalty"]
+    return name is not None and prior_named(name).sparse_share > 0 and results.run["strength"] != 0
 
 
 def _strength(results: Results) -> str:
     run = results.run
-    rule = "cv" if (run["penalty"], run["strength_rule"]) == ("ridge", "auto") else run["strength_rule"]
+    rule = "cv" if run["strength_rule"] == "auto" and not is_sparse(results) else run["strength_rule"]
     return f"strength {run['strength']:.3g}" + (f" ({_STRENGTH_RULES[rule]})" if rule in _STRENGTH_RULES else "")
 
 
@@ -106,11 +98,8 @@ def paragraph(results: Results) -> str:
 def _preparation(results: Results) -> Iterator[str]:
     run = results.run
     yield f"The data held {counted(run['n_samples'], 'sample')} and {counted(run['n_features_read'], 'feature')}."
-    for note in run["preprocessing_notes"]:
-        if note.startswith(_STEPS):
-            yield f"We {note[0].lower()}{note[1:]}"
-        elif not note.startswith(_REMARKS):
-            yield note
+    for note in results.notes[results.notes["kind"].isin(["step", "preprocessing"])].itertuples():
+        yield f"We {note.text[0].lower()}{note.text[1:]}" if note.kind == "step" else note.text
     if run["covariates"]:
         yield f"The effects of {listed(run['covariates'])} were removed from each feature by linear regression."
     yield f"The {run['n_features']:,} analysed features were {_SCALES[run['scale']]}."
@@ -129,7 +118,7 @@ def _model(results: Results) -> Iterator[str]:
         )
     if not q:
         return
-    kind = "correlated" if run["normalisation"].endswith(" correlated") else "uncorrelated"
+    kind = "correlated" if results.is_oblique else "uncorrelated"
     factors = f"{q} {kind} factors" if q > 1 else "one factor"
     rotated = q > 1 and run["rotation"] != "none" and not is_sparse(results)
     rotation = f", followed by {run['rotation']} rotation" if rotated else ""
@@ -138,7 +127,7 @@ def _model(results: Results) -> Iterator[str]:
         yield "Factor scores are regression scores."
     else:
         strength = "" if run["strength"] is None else f", at {_strength(results)}"
-        penalty = _PENALTIES[run["penalty"]]
+        penalty = prior_named(run["penalty"]).description
         yield f"A model with {factors} was fitted by {penalty} on the loadings{strength}{rotation}."
         if run["weights"]:
             yield "Each feature was weighted by the inverse of its noise variance."

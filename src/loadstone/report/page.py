@@ -70,6 +70,12 @@ def render(results: Results) -> str:
     return page.replace(_SEARCH_SLOT, search.encode(errors="replace"), 1).decode()
 
 
+def summary_html(results: Results) -> str:
+    """Return how an analysis shows itself in a notebook: the verdict, the factors and the warnings, with no script."""
+    shares, qualifier = factors.variance_shares(results)
+    return fill("notebook.html", results=results, shares=shares, qualifier=qualifier, most_factors=25, most_findings=10)
+
+
 def _overview(results: Results) -> dict[str, Any]:
     made = cards(results)
     # What went wrong in the run comes first, and last come the modules, which have a table of their own.

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from loadstone.errors import counted, examples
 from loadstone.meaning.associations import SIGNIFICANT
-from loadstone.report.grades import GRADES
+from loadstone.report.figures.grades import GRADES
 from loadstone.report.labels import decimal, percent, probability, shortened, whole
 from loadstone.report.links import link_details, link_direction
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 from loadstone.errors import InputError
 from loadstone.reading.files import explained
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _TABLE = ".arrow"
 
 
@@ -32,8 +32,8 @@ def write_model(path: Path, header: Mapping[str, Any], entries: Mapping[str, np.
 
 
 @contextmanager
-def opened_model(path: Path, prefixes: tuple[str, ...] = ("",)) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """Give the header and the entries whose names have one of the `prefixes`.
+def opened_model(path: Path, prefixes: tuple[str, ...] = ("",)) -> Iterator[tuple[int, dict[str, Any], dict[str, Any]]]:
+    """Give the version, the header and the entries whose names have one of the `prefixes`.
 
     Any failure to make sense of them is reported as damage to the file.
     """
@@ -49,7 +49,7 @@ def opened_model(path: Path, prefixes: tuple[str, ...] = ("",)) -> Iterator[tupl
                 raise ValueError(f"{broken} fails its checksum")
             header, wanted = archive["header"], [name for name in archive if name.startswith(prefixes)]
             entries = {name.removesuffix(_TABLE): _as_entry(name, archive[name]) for name in wanted}
-        yield json.loads(header.tobytes()), entries
+        yield version, json.loads(header.tobytes()), entries
 
 
 def _as_entry(name: str, stored: np.ndarray) -> Any:
@@ -70,4 +70,7 @@ def _as_stream(frame: pd.DataFrame) -> np.ndarray:
 def _as_table(content: np.ndarray) -> pd.DataFrame:
     table = pa.ipc.open_stream(pa.py_buffer(content)).read_all()
     table.validate(full=True)
-    return table.to_pandas(use_threads=False)
+    frame = table.to_pandas(use_threads=False)
+    for name in (column.name for column in table.schema if pa.types.is_list(column.type)):
+        frame[name] = [tuple(members) for members in table[name].to_pylist()]
+    return frame

@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from loadstone import notes
 from loadstone.dataset.standardization import Standardized
 from loadstone.matrix import Matrix, products
 from loadstone.matrix.products import COLUMNS, ROWS
-from loadstone.matrix.sources import GRAM_LIMIT
 from loadstone.solvers.common_factors import fit_common_factors, rough_tol
 from loadstone.solvers.fit_test import model_dof
-from loadstone.solvers.scoring import sample_fit
 from loadstone.solvers.spectrum import principal_axes
 
 MOST_FACTORS = 100  # no rule counts further unless asked to
 
 _TRACY_WIDOM_95 = 0.9793  # the 95% point of the largest noise eigenvalue, in its own units
 _MASK_ROUNDS = 60  # blocks of gaps converge slowly
+_EIGEN_PASSES = 50  # that iterating for the leading eigenvalues takes
 _SHOWN = 30  # eigenvalues kept as evidence, at the least
 _STANDS_CLEAR = 1.02  # over the noise edge, whose level is itself an estimate
 _CLEAR_STEP = 1.04  # between neighbours; rare at the top of a noise spectrum, or in a real study's tail
@@ -37,6 +37,13 @@ class FactorCount:
     at_limit: bool = False  # whether the rule stopped only because it may count no further
     note: str | None = None  # says so if the rule used a subsample, or discounted an effect of gaps
 
+    def announced(self) -> "FactorCount":
+        """Warn if the rule stopped only because it may count no further, and return the count."""
+        if self.at_limit:
+            text = f"The {self.method} rule stopped at its limit of {self.n_factors} factors. There may be more."
+            notes.warn("limit of factors", text)
+        return self
+
 
 def largest_possible(dof: int, p: int) -> int:
     """Return the most factors that leave some noise, in `p` features of samples with `dof` degrees of freedom."""
@@ -48,19 +55,20 @@ def largest_counted(dof: int, p: int, most: int) -> int:
     return max(q for q in range(min(largest_possible(dof, p), most) + 1) if model_dof(p, q) >= 0)
 
 
-def balanced(study: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
+def balanced(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
     """Parallel analysis of a study whose samples have been scaled to equal variance, as its features are."""
-    if not study.Z.has_gaps:
-        return _balanced(study.Z, study.dof, most, seed)
-    study = study.cached()
+    if not scaled.Z.has_gaps:
+        return _balanced(scaled.Z, scaled.dof, most, seed)
+    scaled = scaled.cached()
     # Zeros leave a tail of their own below the noise edge, so the edge is not lowered.
-    count = above_noise(without_gaps(study.Z), study.Z.shape[0], study.dof, most, seed, lowering=False)
-    return _confirmed(count, study, seed)
+    count = above_noise(without_gaps(scaled.Z), scaled.Z.shape[0], scaled.dof, most, seed, lowering=False)
+    return _confirmed(count, scaled, seed)
 
 
 def _balanced(Z: Matrix, dof: int, most: int, seed: int) -> FactorCount:
     Z, (n, p) = Z.for_one_product(), Z.shape
-    if n > min(p, _REBALANCED_SAMPLES) or not _all_eigenvalues_are_cheap(Z, ROWS):
+    # Two decompositions cost n³, which must stay in proportion to the n p of a fit's step.
+    if n > min(p, _REBALANCED_SAMPLES) or not (Z.spans(ROWS) and Z.gram_pays(ROWS, max(300, np.sqrt(60 * p)))):
         return above_noise(Z, n, dof, most, seed)
     gram = Z.row_gram() / n
     values, vectors = np.linalg.eigh(gram)
@@ -142,18 +150,11 @@ def eigenvalues(Z: Matrix, n: int, count: int, seed: int = 0) -> np.ndarray:
     """Return at least the `count` largest eigenvalues of ZᵀZ / n: all of them, if a side of Z is short."""
     Z, axis = Z.for_one_product(), ROWS if Z.shape[0] <= Z.shape[1] else COLUMNS
     side, p = Z.shape[axis], Z.shape[1]
-    if side > count and not _all_eigenvalues_are_cheap(Z, axis, count):
+    if side > count and not (Z.spans(axis) and Z.gram_pays(axis, count, _EIGEN_PASSES)):
         # Together they may lack a thirtieth of the noise edge, since they sum to at most p.
         return principal_axes(Z.cached(), n, count, tol=float(noise_edge(n, p)) / (30 * p), seed=seed)[0]
     gram = Z.compute(products.gram(axis))[0] if Z.spans(axis) else Z.row_gram()
     return np.maximum(np.linalg.eigvalsh(gram.astype(np.float64))[::-1] / n, 0.0)
-
-
-def _all_eigenvalues_are_cheap(Z: Matrix, axis: int, wanted: int = 0) -> bool:
-    """Tell whether decomposing the Gram matrix along `axis` costs no more than iterating for `wanted` values."""
-    side, work = Z.shape[axis], Z.shape[0] * Z.shape[1] * min(20 * (Z.density or 1.0), 1.0)
-    in_proportion = side <= 300 or side**3 <= 60 * work or wanted > 30 or Z.place != "memory"
-    return side <= GRAM_LIMIT and Z.spans(axis) and in_proportion
 
 
 def without_gaps(Z: Matrix) -> Matrix:
@@ -165,7 +166,7 @@ def _gap_scaling(Z: Matrix) -> Callable[[Matrix], Matrix]:
     """Sinkhorn's scaling of the mask. Noise whose variances have equal row and column sums has the usual edge."""
     Z, (n, p) = Z.cached(), Z.shape
     columns = np.ones((p, 1))
-    for _ in range(_MASK_ROUNDS if Z.place == "memory" else 3):
+    for _ in range(_MASK_ROUNDS if Z.in_memory else 3):
         rows = p / np.maximum(Z.compute(products.mask_times(columns))[0], 1.0, dtype=np.float64)
         before, columns = columns, n / Z.compute(products.mask_t_times(rows))[0].astype(np.float64)
         if np.abs(columns / before - 1).max() < 0.003:
@@ -173,16 +174,16 @@ def _gap_scaling(Z: Matrix) -> Callable[[Matrix], Matrix]:
     return lambda masked: masked.unmasked().adjusted(rows=np.sqrt(rows[:, 0]), columns=np.sqrt(columns[:, 0]))
 
 
-def _confirmed(count: FactorCount, study: Standardized, seed: int) -> FactorCount:
+def _confirmed(count: FactorCount, scaled: Standardized, seed: int) -> FactorCount:
     """Lower a count from zero-filled data while a fit to the observed cells leaves only noise with fewer factors.
 
     Where gaps come in blocks, zeros split one factor into a part for each block.
     """
-    q, n, evened = count.n_factors, study.Z.shape[0], _gap_scaling(study.Z)
+    q, n, evened = count.n_factors, scaled.Z.shape[0], _gap_scaling(scaled.Z)
     while q > 1 and count.noise_line is not None:
-        fit = fit_common_factors(study, q - 1, tol=rough_tol(study), seed=seed)
-        Z = study.shifted(fit.shift).Z
-        residuals = Z.adjusted(left=sample_fit(Z, fit.loadings, fit.unique_variances).factors, right=fit.loadings)
+        fit = fit_common_factors(scaled, q - 1, tol=rough_tol(scaled), seed=seed)
+        Z = scaled.shifted(fit.shift).Z
+        residuals = Z.adjusted(left=fit.factors.assess(Z).means, right=fit.factors.loadings)
         if eigenvalues(evened(residuals), n, 1, seed)[0] > count.noise_line[q - 1]:
             break
         q -= 1

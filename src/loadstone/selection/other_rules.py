@@ -7,25 +7,22 @@ import numpy as np
 from loadstone import progress
 from loadstone.dataset.standardization import Standardized, standardize
 from loadstone.matrix import as_matrix
-from loadstone.matrix.products import ROWS
 from loadstone.numerics.threads import in_threads
 from loadstone.selection.n_factors import FactorCount, eigenvalues, largest_counted, leading_run, without_gaps
 from loadstone.solvers.common_factors import fit_common_factors, rough_tol
-from loadstone.solvers.scoring import sample_fit
 
 _PERMUTATIONS = 12
-_FOLDS = 5
 _NORMAL_95 = 1.645
 
 
-def parallel(study: Standardized, most: int, seed: int) -> FactorCount:
+def parallel(scaled: Standardized, most: int, seed: int) -> FactorCount:
     """Horn's rule: each eigenvalue must pass the 95% point of its like when every feature is permuted."""
-    values, limit = _spectrum(study, most, seed)
-    n, profiles = study.Z.shape[0], np.ascontiguousarray(without_gaps(study.Z).to_numpy().T)
+    values, limit = _spectrum(scaled, most, seed)
+    n, profiles = scaled.Z.shape[0], np.ascontiguousarray(without_gaps(scaled.Z).to_numpy().T)
 
     def permuted(rng: np.random.Generator) -> np.ndarray:
         # The covariates come off each copy afresh: their removal alone raises the eigenvalues of noise.
-        copy = standardize(as_matrix(rng.permuted(profiles, axis=1).T), study.design)
+        copy = standardize(as_matrix(rng.permuted(profiles, axis=1).T), scaled.design)
         return eigenvalues(copy.Z, n, len(values), seed)[: len(values)]
 
     null = np.array(
@@ -42,36 +39,29 @@ def parallel(study: Standardized, most: int, seed: int) -> FactorCount:
     )
 
 
-def bai_ng(study: Standardized, most: int, seed: int) -> FactorCount:
+def bai_ng(scaled: Standardized, most: int, seed: int) -> FactorCount:
     """Bai and Ng's criterion ICp2: the log of the residual variance, plus a price for each factor."""
-    values, limit = _spectrum(study, most, seed)
-    n, p = study.dof, study.Z.shape[1]
+    values, limit = _spectrum(scaled, most, seed)
+    n, p = scaled.dof, scaled.Z.shape[1]
     counts = np.arange(min(limit, min(n, p) // 3) + 1)  # near full rank the residual vanishes, whatever the data
     residual = np.maximum(1 - np.append(0.0, np.cumsum(values))[counts] / p, 1e-6)
     return _best("bai-ng", values, -(np.log(residual) + counts * (n + p) / (n * p) * np.log(min(n, p))), most)
 
 
-def ratio(study: Standardized, most: int, seed: int) -> FactorCount:
+def ratio(scaled: Standardized, most: int, seed: int) -> FactorCount:
     """Ahn and Horenstein's rule: the largest ratio of one eigenvalue to the next."""
-    values, limit = _spectrum(study, most, seed)
-    side = min(study.dof, study.Z.shape[1])
+    values, limit = _spectrum(scaled, most, seed)
+    side = min(scaled.dof, scaled.Z.shape[1])
     # Their stand-in for an eigenvalue before the first lets the answer be zero.
-    padded = np.maximum(np.append(study.Z.shape[1] / np.log(max(side, 2)), values), 1e-6)
+    padded = np.maximum(np.append(scaled.Z.shape[1] / np.log(max(side, 2)), values), 1e-6)
     return _best("ratio", values, (padded[:-1] / padded[1:])[: min(limit, side // 2) + 1], most)
 
 
-def held_out(study: Standardized, most: int, seed: int) -> FactorCount:
+def held_out(scaled: Standardized, most: int, seed: int) -> FactorCount:
     """The number with the best log-likelihood per held-out sample, in five-fold cross-validation."""
-    values, limit = _spectrum(study, most, seed)
-    n, folds = study.Z.shape[0], []
-    for test in np.array_split(np.random.default_rng(seed).permutation(n), min(_FOLDS, n)) if limit else ():
-        rows, test = np.setdiff1d(np.arange(n), test), np.sort(test)
-        # The covariates' effects are learned afresh from the training rows, or the folds would share noise.
-        train = standardize(study.Z.take(rows, ROWS), study.design[rows]).cached()
-        limit = min(limit, largest_counted(train.dof, train.Z.shape[1], most))
-        folds.append(
-            (train, train.scaling.apply(study.Z.take(test, ROWS), study.design[test], dtype="float32").cached())
-        )
+    values, limit = _spectrum(scaled, most, seed)
+    n, folds = scaled.Z.shape[0], [(train.cached(), test) for train, test in (scaled.folds(seed) if limit else ())]
+    limit = min([limit, *(largest_counted(train.dof, train.Z.shape[1], most) for train, _ in folds)])
 
     with progress.task("Held-out likelihood") as advance:
 
@@ -80,7 +70,7 @@ def held_out(study: Standardized, most: int, seed: int) -> FactorCount:
             total = 0.0
             for train, test in folds:
                 fit = fit_common_factors(train, q, tol=rough_tol(train), seed=seed)
-                total += sample_fit(test, fit.loadings, fit.unique_variances).log_densities.sum()
+                total += fit.factors.assess(test).log_densities.sum()
             advance()
             return total / n
 
@@ -100,11 +90,11 @@ def held_out(study: Standardized, most: int, seed: int) -> FactorCount:
     )
 
 
-def _spectrum(study: Standardized, most: int, seed: int) -> tuple[np.ndarray, int]:
+def _spectrum(scaled: Standardized, most: int, seed: int) -> tuple[np.ndarray, int]:
     """Return the eigenvalues that a rule may look at, and the most factors that it may choose."""
-    n, p = study.Z.shape
-    limit = largest_counted(study.dof, p, most)
-    return eigenvalues(without_gaps(study.Z), n, limit + 1, seed)[: limit + 1], limit
+    n, p = scaled.Z.shape
+    limit = largest_counted(scaled.dof, p, most)
+    return eigenvalues(without_gaps(scaled.Z), n, limit + 1, seed)[: limit + 1], limit
 
 
 def _best(method: str, values: np.ndarray, merit: np.ndarray, most: int) -> FactorCount:

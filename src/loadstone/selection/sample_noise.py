@@ -7,7 +7,6 @@ from loadstone.matrix import products
 from loadstone.matrix.subsets import subset_of
 from loadstone.numerics.arrays import row_spans, row_squares
 from loadstone.solvers.common_factors import fit_common_factors, rough_tol
-from loadstone.solvers.scoring import sample_fit
 
 _BALANCING_ROUNDS = 12  # two or three are usual; a gross outlier needs more, as it dominates the first scales
 _BALANCED = 0.05  # the largest change of a log weight that is not worth another round
@@ -18,42 +17,42 @@ _LOG_RANGE = 70.0  # of a weight: beyond this, a sample's noise would swamp the 
 MOST_LEVERAGE = 0.9  # beyond this a sample's residuals say nothing about its noise
 
 
-def balance(study: Standardized) -> Standardized:
+def balance(scaled: Standardized) -> Standardized:
     """Reweight the samples until they, like the features, have equal variance."""
     for _ in range(_BALANCING_ROUNDS):
-        (squares,), counts = study.Z.compute(products.row_squares()), study.Z.row_counts()
-        weights = _weights(study, squares / np.maximum(counts, 1), counts, study.weighted_design)
-        if np.abs(np.log(weights / (1.0 if study.weights is None else study.weights))).max() < _BALANCED:
+        (squares,), counts = scaled.Z.compute(products.row_squares()), scaled.Z.row_counts()
+        weights = _weights(scaled, squares / np.maximum(counts, 1), counts, scaled.weighted_design)
+        if np.abs(np.log(weights / (1.0 if scaled.weights is None else scaled.weights))).max() < _BALANCED:
             break
-        study = study.reweighted(weights)
-    return study
+        scaled = scaled.reweighted(weights)
+    return scaled
 
 
-def refine(study: Standardized, q: int, seed: int = 0) -> tuple[Standardized, str | None]:
+def refine(scaled: Standardized, q: int, seed: int = 0) -> Standardized:
     """Turn the weights of a balanced study, which reflect signal too, into weights for the noise alone.
 
-    That takes two fits. For wide data that stay on disk they use some of the features, and the note says so.
+    That takes two fits. For wide data that stay on disk they use some of the features, and say so.
     """
-    study, (n, p) = study.cached(), study.Z.shape
-    if study.Z.place == "disk" and n < p:
-        subset = subset_of((n, p), seed, density=study.Z.density)
-        if len(subset.rows) == n and (note := subset.note("The estimate of each sample's noise")):
-            columns = study.raw.take(study.scaling.active[subset.columns], products.COLUMNS).cached()
-            part = _refined(standardize(columns, study.design, study.weights), q, seed)
-            return study.reweighted(part.weights), note
-    return _refined(study, q, seed), None
+    scaled, (n, p) = scaled.cached(), scaled.Z.shape
+    if not (scaled.Z.is_cached or scaled.Z.in_memory) and n < p:
+        subset = subset_of((n, p), seed, density=scaled.Z.density)
+        if len(subset.rows) == n and subset.announce("The estimate of each sample's noise"):
+            columns = scaled.raw.take(scaled.scaling.active[subset.columns], products.COLUMNS).cached()
+            part = _refined(standardize(columns, scaled.design, scaled.weights), q, seed)
+            return scaled.reweighted(part.weights)
+    return _refined(scaled, q, seed)
 
 
-def _refined(study: Standardized, q: int, seed: int) -> Standardized:
+def _refined(scaled: Standardized, q: int, seed: int) -> Standardized:
     for _ in range(_REFINEMENTS):
-        study = study.cached()
-        fit = fit_common_factors(study, q, tol=_TIGHTER * rough_tol(study), seed=seed)
-        rows = sample_fit(study.shifted(fit.shift).Z, fit.loadings, fit.unique_variances)
-        misfit, dof, fitted = rows.misfit, rows.counts - q, np.hstack([study.weighted_design, rows.factors])
+        scaled = scaled.cached()
+        fit = fit_common_factors(scaled, q, tol=_TIGHTER * rough_tol(scaled), seed=seed)
+        rows = fit.factors.assess(scaled.shifted(fit.shift).Z)
+        misfit, dof, fitted = rows.misfit, rows.counts - q, np.hstack([scaled.weighted_design, rows.means])
         del fit, rows  # with a million samples or features, each is large
-        study = study.reweighted(_weights(study, misfit, dof, fitted))
+        scaled = scaled.reweighted(_weights(scaled, misfit, dof, fitted))
         del fitted
-    return study
+    return scaled
 
 
 def leverages(fitted: np.ndarray) -> np.ndarray:
@@ -64,11 +63,11 @@ def leverages(fitted: np.ndarray) -> np.ndarray:
     return np.concatenate([row_squares(fitted[span] @ inverse) for span in spans])
 
 
-def _weights(study: Standardized, mean_squares: np.ndarray, dof: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+def _weights(scaled: Standardized, mean_squares: np.ndarray, dof: np.ndarray, fitted: np.ndarray) -> np.ndarray:
     """Return new weights from the rows' residual mean squares, left after a regression on `fitted`."""
     leverage = leverages(fitted)
     known = (leverage < MOST_LEVERAGE) & (dof >= 2) & (mean_squares > 0)
-    current = np.ones(len(dof)) if study.weights is None else study.weights
+    current = np.ones(len(dof)) if scaled.weights is None else scaled.weights
     if known.sum() < 2:
         return current
     log_variances = np.log(mean_squares[known] / (1 - leverage[known]) / current[known])

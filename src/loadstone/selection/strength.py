@@ -7,14 +7,14 @@ import numpy as np
 from scipy import special
 
 from loadstone import progress
-from loadstone.priors.fixed_penalty import FixedPenalty
-from loadstone.priors.penalties import Family, Penalty
-from loadstone.selection.held_out import FOLDS, folds
-from loadstone.solvers.alternation import Descent, Point, settle
-from loadstone.solvers.likelihood import FLOOR
+from loadstone.dataset.standardization import FOLDS
+from loadstone.priors.fixed_penalty import FixedPenalty, Penalty
+from loadstone.selection.held_out import folds
+from loadstone.solvers.alternation import Descent, Iterate, settle
+from loadstone.solvers.factors import FLOOR
+from loadstone.solvers.penalized import first_scores
 from loadstone.solvers.problem import Problem
 from loadstone.solvers.score_step import gram_of
-from loadstone.solvers.starts import first_scores
 
 RULES = ("auto", "cv", "bic")
 NULL_RATE = 0.0027  # the share of pure noise that passes the threshold: three standard deviations of a normal
@@ -28,17 +28,21 @@ _SCALE_BINS = 128
 
 def noise_threshold(problem: Problem, q: int) -> float:
     """Return the threshold that a share `NULL_RATE` of the coefficients of pure noise exceed."""
-    dof = problem.study.dof
-    if problem.spreads is None:  # a coefficient is then a t statistic over the root of its degrees of freedom
+    dof = problem.scaled.dof
+    if problem.deviations is None:  # a coefficient is then a t statistic over the root of its degrees of freedom
         return float(-special.stdtrit(dof - q, NULL_RATE / 2) / np.sqrt(dof - q)) * problem.inflation
     # It is a feature's spread times a correlation, whose square has a beta distribution.
-    shape, (spreads, shares) = max(dof - 1, 1) / 2, _binned(problem.spreads)
-    low, high = np.sqrt(special.betainccinv(0.5, shape, NULL_RATE)) * spreads[[0, -1]]
-    while high > low * (1 + 1e-9):
-        middle = np.sqrt(low) * np.sqrt(high)
-        passing = shares @ special.betaincc(0.5, shape, np.minimum(middle / spreads, 1) ** 2)
-        low, high = (middle, high) if passing > NULL_RATE else (low, middle)
-    return float(high) * problem.inflation
+    shape, (deviations, shares) = max(dof - 1, 1) / 2, _binned(problem.deviations)
+    low, high = np.sqrt(special.betainccinv(0.5, shape, NULL_RATE)) * deviations[[0, -1]]
+    if high <= low * (1 + 1e-9):
+        return float(high) * problem.inflation
+    from scipy.optimize import brentq
+
+    def excess(log_threshold: float) -> float:
+        squares = np.minimum(np.exp(log_threshold) / deviations, 1) ** 2
+        return float(shares @ special.betaincc(0.5, shape, squares) - NULL_RATE)
+
+    return float(np.exp(brentq(excess, np.log(low), np.log(high)))) * problem.inflation
 
 
 def _binned(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,13 +53,13 @@ def _binned(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return sums[counts > 0] / counts[counts > 0], counts[counts > 0] / len(values)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Search:
-    """Fits of one problem under one family of penalties."""
+@dataclass(frozen=True, slots=True, eq=False)
+class StrengthSearch:
+    """Fits of one problem under one penalty, at many strengths."""
 
     problem: Problem
     q: int
-    family: Family
+    family: Penalty  # at any strength
     correlated: bool
     max_iter: int
     seed: int
@@ -100,10 +104,10 @@ class Search:
         """
         level = self.at_noise_level().threshold if self.family.sparse_share else 0.0
         middle = int(np.argmin([abs(penalty.threshold - level) for penalty in penalties]))
-        points: dict[int, Point] = {}
+        points: dict[int, Iterate] = {}
         for k in (*range(middle, len(penalties)), *range(middle - 1, -1, -1)):
             scheme, last = FixedPenalty(problem, penalties[k], self.correlated), points.get(k - 1, points.get(k + 1))
-            if last is None or (k < middle and len(last.pull) < scores.shape[1]):
+            if last is None or (k < middle and len(last.score_weights) < scores.shape[1]):
                 start = scheme.fit(scores)  # a weaker penalty may keep a factor that its neighbour has lost
             else:
                 start = scheme.fit(last.scores, last)
@@ -133,7 +137,7 @@ class Search:
         return float(np.clip(square / cross - 1, *_RIDGE_RANGE)) if cross > 0 else _RIDGE_RANGE[1]
 
 
-def _bic(scheme: FixedPenalty, point: Point) -> float:
+def _bic(scheme: FixedPenalty, point: Iterate) -> float:
     """The Bayesian information criterion of the features' regressions, each with its own noise variance."""
     problem, loadings = scheme.problem, scheme.reported(point)
     fitted = ((2 * point.cross - gram_of(point.scores, problem.n) @ loadings) * loadings).sum(axis=0)

@@ -12,13 +12,13 @@ from loadstone.solvers.score_step import gram_of, independent
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Point:
+class Iterate:
     """Scores, and the loadings that were fitted to them. Arrays by feature are (q, p)."""
 
     scores: np.ndarray  # (rows, q)
     cross: np.ndarray  # FᵀZ/n
     loadings: np.ndarray  # on the scheme's own scale
-    pull: np.ndarray  # (WΛ)ᵀ for Z's own scale: the next scores are combinations of Z @ pull.T
+    score_weights: np.ndarray  # (WΛ)ᵀ for Z's own scale: the next scores are combinations of Z @ score_weights.T
     value: float  # the objective
     memory: Any = None  # whatever else the scheme learns
 
@@ -29,34 +29,37 @@ class Scheme(Protocol):
     @property
     def problem(self) -> Problem: ...
 
-    def to_scores(self, gram: np.ndarray, point: Point) -> np.ndarray:
-        """Return the (q, q) matrix that takes R = Z @ pull.T, whose RᵀR/n is `gram`, to the best scores."""
+    def to_scores(self, gram: np.ndarray, point: Iterate) -> np.ndarray:
+        """Return the (q, q) matrix that takes R = Z @ score_weights.T, whose RᵀR/n is `gram`, to the best scores."""
 
-    def fit(self, scores: np.ndarray, last: Point | None = None, to_scores: np.ndarray | None = None) -> Point:
+    def fit(self, scores: np.ndarray, last: Iterate | None = None, to_scores: np.ndarray | None = None) -> Iterate:
         """Normalise `scores` and fit loadings to them, going on from the `last` point and its `to_scores`."""
 
-    def without(self, point: Point, lost: np.ndarray) -> Point:
+    def without(self, point: Iterate, lost: np.ndarray) -> Iterate:
         """Return the point that is left once the factors in the (q,) mask `lost` are gone."""
 
-    def unsupported(self, point: Point) -> np.ndarray:
+    def unsupported(self, point: Iterate) -> np.ndarray:
         """Return a (q,) mask of factors that the objective would be lower without."""
 
-    def reported(self, point: Point, cross: np.ndarray | None = None) -> np.ndarray:
+    def reported(self, point: Iterate, cross: np.ndarray | None = None) -> np.ndarray:
         """Return the (q, p) loadings on Z's own scale. `cross` is a more exact copy of the point's."""
+
+    def inclusion(self, point: Iterate) -> np.ndarray | None:
+        """Return the (q, p) probabilities that the loadings are not zero, if the objective has such."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Descent:
     """Where the loop ended. Factors that were emptied on the way are no longer in `point`."""
 
-    point: Point
+    point: Iterate
     history: list[float] = field(repr=False)  # the objective since the start, or since the last collapse
     n_iter: int
     converged: bool
     n_collapsed: int  # factors that were given up because each held a single feature
 
 
-def settle(scheme: Scheme, point: Point, *, tol: float, max_iter: int) -> Descent:
+def settle(scheme: Scheme, point: Iterate, *, tol: float, max_iter: int) -> Descent:
     """Descend from `point` until a step would move no factor's scores by more than `tol` standard deviations.
 
     A factor that ends on one feature describes nothing shared. It is emptied, as is one that the data do not
@@ -77,8 +80,8 @@ def settle(scheme: Scheme, point: Point, *, tol: float, max_iter: int) -> Descen
 
 
 def _descend(
-    scheme: Scheme, point: Point, tol: float, max_iter: int
-) -> tuple[Point, list[float], bool, np.ndarray | None]:
+    scheme: Scheme, point: Iterate, tol: float, max_iter: int
+) -> tuple[Iterate, list[float], bool, np.ndarray | None]:
     """Alternate with Nesterov's momentum, which is given up whenever it would raise the objective.
 
     Weak factors pass many saddles. Anderson mixing is drawn to those, and took up to six times the steps.
@@ -87,14 +90,14 @@ def _descend(
     Z, n = scheme.problem.Z, scheme.problem.n
     history, run, previous = [point.value], 0, point.scores
     with progress.task("Fitting with a penalty") as advance:
-        while len(point.pull):
+        while len(point.score_weights):
             advance()
-            R = Z.times(point.pull.T).astype(np.float64)
+            R = Z.times(point.score_weights.T).astype(np.float64)
             gram = gram_of(R, n)
-            if not (kept := independent(gram)).all():
-                if point.pull[~kept].any():
-                    return point, history, False, ~kept
-                point, run = scheme.without(point, ~kept), 0
+            if not (distinct := independent(gram)).all():
+                if point.score_weights[~distinct].any():
+                    return point, history, False, ~distinct
+                point, run = scheme.without(point, ~distinct), 0
                 continue
             to_scores = scheme.to_scores(gram, point)
             plain = R @ to_scores

@@ -9,15 +9,13 @@ from loadstone.errors import InputError
 from loadstone.matrix import Matrix, products
 from loadstone.matrix.blocks import DenseBlock
 from loadstone.matrix.products import COLUMNS
-from loadstone.matrix.sources import GRAM_LIMIT
-from loadstone.matrix.view import of_block
+from loadstone.matrix.view import SMALL_GRAM, of_block
 from loadstone.numerics.threads import one_blas_thread
 
 _ROUNDED = 1e-4  # the error in a correlation that rounding for print can explain
 # A column with less than this share of its sum of squares outside the others is a combination of them. The
 # float64 value allows for data that were stored in float32.
 _RANK = {"float32": 1e-5, "float64": 1e-12}
-_SMALL_GRAM = 2**18  # cells of a p × p matrix that cost nothing to hold, however sparse the data are
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -28,18 +26,15 @@ class Root:
     log_det: float | None  # of ZᵀZ; None if that is singular
 
 
-def compress(Z: Matrix) -> Root | None:
-    """Return the root of ZᵀZ, or None unless Z is tall with few enough columns."""
+def compress(Z: Matrix, vectors: float = np.inf) -> Root | None:
+    """Return the root of ZᵀZ if Z is tall, and if that is cheaper than products with so many `vectors`."""
     n, p = Z.shape
-    stored = n * p * (Z.density or 1.0)
-    if n <= p or p > GRAM_LIMIT or p * p > max(stored, _SMALL_GRAM):
+    if n <= p or not Z.gram_pays(COLUMNS, vectors):
         return None
-    Z = Z.for_one_product()
-    if not Z.spans(COLUMNS):
+    if not (Z := Z.for_one_product()).spans(COLUMNS):
         return None
     # A small matrix can afford to be added up and factored in float64, whatever the type of the products.
-    request = products.gram(COLUMNS, in_float64=p * p <= _SMALL_GRAM)
-    return root_of(Z.compute(request)[0], Z.dtype)
+    return root_of(Z.compute(products.gram(COLUMNS, in_float64=p * p <= SMALL_GRAM))[0], Z.dtype)
 
 
 def root_of(gram: np.ndarray, products_dtype: str = "float64") -> Root:

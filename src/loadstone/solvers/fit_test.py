@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from loadstone.solvers.likelihood import LikelihoodFit
+from loadstone.solvers.likelihood import Optimum
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,9 +23,9 @@ def model_dof(p: int, q: int) -> int:
     return ((p - q) ** 2 - p - q) // 2
 
 
-def fit_test(fit: LikelihoodFit, n: int, sample_dof: int) -> FitTest | None:
+def fit_test(fit: Optimum, n: int, sample_dof: int) -> FitTest | None:
     """Test a fit to `n` samples, or return None if their covariance is singular or was not formed."""
-    p, q = fit.loadings.shape
+    p, q = fit.factors.loadings.shape
     if fit.log_det is None or sample_dof < p:
         return None
     discrepancy = max(-2 * fit.log_likelihood / n - p * (1 + np.log(2 * np.pi)) - fit.log_det, 0.0)

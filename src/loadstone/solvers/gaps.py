@@ -15,25 +15,26 @@ from loadstone.matrix import Matrix, products
 from loadstone.memory import require_memory
 from loadstone.model.posterior import Posterior, factor_posterior, pair_index, pair_products
 from loadstone.solvers.anderson import Anderson
-from loadstone.solvers.likelihood import FLOOR, LikelihoodFit, fit_likelihood
+from loadstone.solvers.factors import FLOOR, Factors
+from loadstone.solvers.likelihood import Optimum, fit_likelihood
 
 _FURTHER = 5  # a margin on the gain that the steps promise
 _START_STEPS = 3  # of the complete-data solver, on data with zeros in the gaps
 
 
-def fit_with_gaps(study: Standardized, q: int, *, tol: float, max_iter: int, seed: int = 0) -> LikelihoodFit:
+def fit_with_gaps(scaled: Standardized, q: int, *, tol: float, max_iter: int, seed: int = 0) -> Optimum:
     """Fit `q` factors and the design to the observed cells.
 
     No step lowers the likelihood. It stops when less than `tol` nats seem left to gain.
     """
-    Z, design = study.Z.cached(), study.weighted_design
+    Z, design = scaled.Z.cached(), scaled.weighted_design
     (n, p), r = Z.shape, q + design.shape[1]
     require_memory(
         (32 * n + 8 * p) * r * r,
         f"Fitting {q} factors to {n:,} × {p:,} values with gaps",
         "Use fewer factors or covariates, or a subset of the samples.",
     )
-    em = _EM(Z, design, q, study.counts)
+    em = _EM(Z, design, q, scaled.counts)
     parameters = em.start(seed)
     value, posterior = em.expect(parameters)
     mixing, history, converged, left = Anderson(), [value], False, np.inf
@@ -59,9 +60,8 @@ def fit_with_gaps(study: Standardized, q: int, *, tol: float, max_iter: int, see
     loadings, unique = parameters[:q].T, np.exp(parameters[-1])
     unique[unique < FLOOR * (1 + 1e-5)] = FLOOR  # undo the rounding of its logarithm
     axes = np.linalg.eigh(loadings.T @ (loadings / unique[:, None])).eigenvectors[:, ::-1]
-    return LikelihoodFit(
-        loadings=loadings @ axes,
-        unique_variances=unique,
+    return Optimum(
+        factors=Factors(loadings @ axes, unique),
         log_likelihood=value,
         n_iter=len(history) - 1,
         converged=converged,
@@ -82,7 +82,7 @@ class _EM:
         inflation = np.sqrt(n / self.counts)
         filled = self.Z.unmasked().adjusted(columns=inflation).cached()
         fit = fit_likelihood(filled, n, self.q, tol=1.0, max_iter=_START_STEPS, seed=seed)
-        loadings = fit.loadings * inflation[:, None]
+        loadings = fit.factors.loadings * inflation[:, None]
         common = np.square(loadings).sum(axis=1)
         loadings /= np.sqrt(np.maximum(common / 0.9, 1.0))[:, None]
         unique = np.maximum(1 - common, 0.1)

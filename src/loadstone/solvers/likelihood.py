@@ -4,7 +4,6 @@ For a given Ψ the best loadings follow from the top eigenvalues θ of Ψ^-½ S 
 over x = log ψ, is Σⱼ (xⱼ + exp(−xⱼ)) + Σₖ (log θₖ − θₖ + 1), where each θ counts as at least 1.
 """
 
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,10 +12,13 @@ import numpy as np
 from loadstone import progress
 from loadstone.matrix import Matrix
 from loadstone.matrix.products import COLUMNS
-from loadstone.numerics.devices import Array, cast, cuts, like, namespace, sum_of_squares, to_host
-from loadstone.solvers.spectrum import Spectrum, random_rows, spectrum_of
+from loadstone.matrix.subsets import random_rows
+from loadstone.numerics.arrays import cuts
+from loadstone.numerics.devices import Array, cast, like, namespace, sum_of_squares, to_host
+from loadstone.numerics.quasi_newton import History
+from loadstone.solvers.factors import FLOOR, Factors
+from loadstone.solvers.spectrum import Spectrum, spectrum_of
 
-FLOOR = 0.005  # the least unique variance, as a share of the feature's variance
 FEW_FEATURES = 100  # up to here the optimum is polished to rounding error, and sought from several starts
 
 _LOG_FLOOR = float(np.log(FLOOR))
@@ -29,11 +31,10 @@ _SCOUTING_NATS = 1e-5  # the tolerance of a further start, which is polished onl
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class LikelihoodFit:
+class Optimum:
     """An unrotated model of standardised data, with ΛᵀΨ⁻¹Λ diagonal."""
 
-    loadings: np.ndarray  # (p, q)
-    unique_variances: np.ndarray  # (p,)
+    factors: Factors
     log_likelihood: float  # total, in nats; a lower bound unless converged
     n_iter: int
     converged: bool
@@ -42,7 +43,7 @@ class LikelihoodFit:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class _Point:
+class _Trial:
     x: Array  # (p,) log ψ
     value: float
     lacking: float  # what `value` would still lose if the eigenvectors were exact
@@ -55,48 +56,40 @@ class _Point:
         return 1 - self.left_over * namespace(self.x).exp(-self.x)
 
 
-def fit_likelihood(Z: Matrix, n: int, q: int, *, tol: float, max_iter: int, seed: int = 0) -> LikelihoodFit:
+def fit_likelihood(Z: Matrix, n: int, q: int, *, tol: float, max_iter: int, seed: int = 0) -> Optimum:
     """Fit `q` factors to the correlation matrix ZᵀZ / n, to within `tol` nats of the total log-likelihood."""
     p = Z.shape[1]
     if q == 0:
-        return _result(np.zeros((p, 0)), np.ones(p), p, n, 0, True)
+        return _optimum(Factors(np.zeros((p, 0)), np.ones(p)), p, n, 0, True)
     spectrum = spectrum_of(Z, n, q, seed)
     with progress.task("Fitting") as advance:
-        search = _Search(spectrum, n, q, 2 * tol / n, max_iter, advance)
-        best, n_iter, converged = search.descend(like(np.zeros(p), Z.template, "float64"))
+        optimizer = _Optimizer(spectrum, n, q, 2 * tol / n, max_iter, advance)
+        best, n_iter, converged = optimizer.descend(like(np.zeros(p), Z.template, "float64"))
         if not spectrum.is_exact and tol < 1:  # its rounding errors come to a fraction of a nat
             spectrum.refresh()
-            best = search.measure(best.x, namespace(best.x).exp(-best.x), best.lacking)
+            best = optimizer.measure(best.x, namespace(best.x).exp(-best.x), best.lacking)
         if p <= FEW_FEATURES and spectrum.is_exact and converged and tol < _SCOUTING_NATS:
-            scout, known = replace(search, tol=2 * _SCOUTING_NATS / n), [best]
+            scout, known = replace(optimizer, tol=2 * _SCOUTING_NATS / n), [best]
             for start in _other_starts(Z, n, q, best, seed):
                 point, steps, _ = scout.descend(like(start, best.x), known)
                 known += [] if point in known else [point]
-                if point.value < best.value - search.tol:
-                    best, polish, converged = search.descend(point.x)
+                if point.value < best.value - optimizer.tol:
+                    best, polish, converged = optimizer.descend(point.x)
                     n_iter = steps + polish
         if spectrum.is_exact and (p <= FEW_FEATURES or not converged):  # it may stand at some other trial point
-            best = search.evaluate(best.x)
+            best = optimizer.evaluate(best.x)
     loadings = to_host(spectrum.images[:q, :]).T * best.scales
     # At the optimum this last half-step changes nothing, and it makes the model's variances exactly 1.
     unique = np.maximum(to_host(best.left_over), FLOOR)
-    return _result(loadings, unique, best.value, n, n_iter, converged)
+    return _optimum(Factors(loadings, unique), best.value, n, n_iter, converged)
 
 
-def _result(
-    loadings: np.ndarray, unique: np.ndarray, value: float, n: int, n_iter: int, converged: bool
-) -> LikelihoodFit:
-    total = -0.5 * n * (len(unique) * np.log(2 * np.pi) + value)
-    return LikelihoodFit(
-        loadings=loadings,
-        unique_variances=unique,
-        log_likelihood=float(total),
-        n_iter=n_iter,
-        converged=converged,
-    )
+def _optimum(factors: Factors, value: float, n: int, n_iter: int, converged: bool) -> Optimum:
+    total = -0.5 * n * (len(factors.loadings) * np.log(2 * np.pi) + value)
+    return Optimum(factors=factors, log_likelihood=float(total), n_iter=n_iter, converged=converged)
 
 
-def _other_starts(Z: Matrix, n: int, q: int, best: _Point, seed: int) -> np.ndarray:
+def _other_starts(Z: Matrix, n: int, q: int, best: _Trial, seed: int) -> np.ndarray:
     """Return (k, p) further starts: many where rival optima are likely, and few or none where they are not.
 
     On classic problems rivals come with a ψ on the floor, few features to a factor, or a weak last factor.
@@ -109,7 +102,7 @@ def _other_starts(Z: Matrix, n: int, q: int, best: _Point, seed: int) -> np.ndar
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Search:
+class _Optimizer:
     spectrum: Spectrum
     n: int
     q: int
@@ -117,7 +110,7 @@ class _Search:
     max_iter: int
     advance: progress.Advance
 
-    def descend(self, x: Array, known: Sequence[_Point] = ()) -> tuple[_Point, int, bool]:
+    def descend(self, x: Array, known: Sequence[_Trial] = ()) -> tuple[_Trial, int, bool]:
         """Return the point reached from `x`, the number of steps, and whether it is the optimum.
 
         While the eigenvectors are still moving, ψ follows the fixed point ψ ← diag(S − ΛΛᵀ), one step of each
@@ -125,13 +118,13 @@ class _Search:
         """
         xp = namespace(x)
         point = self.evaluate(x)
-        pairs: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
+        history = History(_MEMORY, x)
         optima = xp.stack([optimum.x for optimum in known]) if known else x
         joint, promises = not self.spectrum.is_exact, [np.inf]
         for step in range(1, self.max_iter + 1):
             self.advance()
             gradient = point.gradient
-            direction = _direction(point, gradient, pairs)
+            direction = _direction(point, gradient, history)
             promises.append(-0.5 * float(gradient @ direction))
             if _still_to_gain(promises) + point.lacking <= self.tol:
                 return point, step, True
@@ -146,17 +139,15 @@ class _Search:
                 longer = 1 / (1 - xp.clip(point.leverage, 0.0, 0.25)) ** 2 if step > 1 else 1.0
                 point = self.evaluate(xp.clip(point.x + longer * (xp.log(point.left_over) - point.x), _LOG_FLOOR, 0.0))
             elif (better := self._line_search(point, gradient, direction)) is not None:
-                moved, turned = better.x - point.x, better.gradient - gradient
-                if float(moved @ turned) > 0:
-                    pairs.append((moved, turned))
+                history.add(better.x - point.x, better.gradient - gradient)
                 point = better
-            elif pairs:
-                pairs.clear()
+            elif len(history):
+                history = History(_MEMORY, x)
             else:
                 break
         return point, step, False
 
-    def evaluate(self, x: Array, accuracy: float = np.inf) -> _Point:
+    def evaluate(self, x: Array, accuracy: float = np.inf) -> _Trial:
         """Return the objective at `x`, with eigenvalues that lack at most `accuracy` if that can be had."""
         weights = namespace(x).exp(-x)
         for _ in range(50):
@@ -164,7 +155,7 @@ class _Search:
                 break
         return self.measure(x, weights, lacking)
 
-    def measure(self, x: Array, weights: Array, lacking: float) -> _Point:
+    def measure(self, x: Array, weights: Array, lacking: float) -> _Trial:
         """Return the objective at `x`, whose exp(−x) are `weights`, from the eigenvectors as they stand."""
         xp = namespace(x)
         # Rayleigh quotients in float64: their error is of second order in that of float32 vectors.
@@ -179,7 +170,7 @@ class _Search:
         theta = np.maximum(to_host(sums) / lengths, 1.0)
         shrink = (1 - 1 / theta) / lengths
         common, leverage = (like(row, squares) @ squares for row in (shrink, (theta > 1) / (theta * lengths)))
-        return _Point(
+        return _Trial(
             x=x,
             value=float(xp.sum(x + weights)) + float(np.sum(np.log(theta) - theta + 1)),
             lacking=lacking,
@@ -188,7 +179,7 @@ class _Search:
             scales=np.sqrt(shrink),
         )
 
-    def _line_search(self, point: _Point, gradient: Array, direction: Array) -> _Point | None:
+    def _line_search(self, point: _Trial, gradient: Array, direction: Array) -> _Trial | None:
         """Return a lower point along `direction`, or None."""
         xp = namespace(direction)
         length = _LONGEST_STEP / max(float(xp.max(xp.abs(direction))), _LONGEST_STEP)
@@ -205,7 +196,7 @@ class _Search:
         return None
 
 
-def _direction(point: _Point, gradient: Array, pairs: deque[tuple[Array, Array]]) -> Array:
+def _direction(point: _Trial, gradient: Array, history: History) -> Array:
     """Return the L-BFGS step, with ψ held where the floor stops it.
 
     Before any pairs, it is the fixed point's step over the diagonal of the expected information, (1 − leverage)².
@@ -214,15 +205,8 @@ def _direction(point: _Point, gradient: Array, pairs: deque[tuple[Array, Array]]
     free = cast((point.x > _LOG_FLOOR + 1e-12) | (gradient < 0), "float64")
     # log(1 − g) / −g turns the gradient g into the fixed point's step in log ψ. This is its Padé approximant.
     scaling = free / ((1 - gradient / 2) * xp.clip(1 - point.leverage, 0.02, None) ** 2)
-    rest, coefficients = gradient * free, []
-    usable = [(s, y, c) for s, y in ((s * free, y * free) for s, y in pairs) if (c := float(s @ y)) > 0]
-    for s, y, curvature in reversed(usable):
-        coefficients.append(float(s @ rest) / curvature)
-        rest = rest - coefficients[-1] * y
-    step = scaling * rest
-    for s, y, curvature in usable:
-        step = step + (coefficients.pop() - float(y @ step) / curvature) * s
-    return -step
+    history = history if xp.all(free > 0) else history.within(free)
+    return history.direction(gradient * free, lambda rest: scaling * rest)
 
 
 def _still_to_gain(promises: list[float]) -> float:

@@ -12,15 +12,15 @@ _NEWTON_STEPS, _UNIT_ERROR = 40, 1e-9
 
 def independent(gram: np.ndarray) -> np.ndarray:
     """Return a (q,) mask of columns that are neither zero nor combinations of larger ones."""
-    kept, sizes = np.zeros(len(gram), dtype=bool), np.sqrt(gram.diagonal())
+    own, sizes = np.zeros(len(gram), dtype=bool), np.sqrt(gram.diagonal())
     if sizes.all() and np.linalg.eigvalsh(gram / np.outer(sizes, sizes))[0] > _DEPENDENT:
-        return ~kept
+        return ~own
     rest = gram.copy()
     for k in np.argsort(-sizes, kind="stable"):
         if rest[k, k] > _DEPENDENT * gram[k, k]:
-            kept[k] = True
+            own[k] = True
             rest -= np.outer(rest[k], rest[k] / rest[k, k])
-    return kept
+    return own
 
 
 def to_orthonormal(gram: np.ndarray) -> np.ndarray:

@@ -10,13 +10,13 @@ import numpy as np
 
 from loadstone.matrix import Matrix
 from loadstone.matrix.products import ROWS
-from loadstone.numerics.devices import Array, cast, cuts, like, namespace, to_host, zeros
+from loadstone.matrix.subsets import random_rows
+from loadstone.numerics.arrays import cuts
+from loadstone.numerics.devices import Array, cast, like, namespace, to_host, zeros
 
-# Up to so many rows, forming their Gram matrix anew beats iterating on products with the data. A tight tolerance
-# (float64) takes more iterations, and outside memory each pass costs more than its arithmetic.
-_EXACT_ROWS = {"float32": 64, "float64": 160}
-_EXACT_ROWS_PER_FACTOR = 8
-_EXACT_ROWS_OUTSIDE_MEMORY = 512
+# What iterating costs for each step of the exact way, in vectors. A tight tolerance (float64) takes more iterations.
+_ITERATING = {"float32": 64, "float64": 160}
+_ITERATING_PER_FACTOR = 8
 _SPARE_VECTORS = 3  # beyond q, so that a near tie at the cut does not slow the last vector
 _DEPENDENT = 100  # rounding errors of squared length that a direction must have outside the others
 _MAX_STEPS = 300
@@ -44,9 +44,8 @@ class Spectrum(Protocol):
 
 def spectrum_of(Z: Matrix, n: int, q: int, seed: int = 0) -> Spectrum:
     """Return the quicker of the two ways to follow the top `q` eigenpairs."""
-    rows = Z.shape[0]
-    limit = _EXACT_ROWS[Z.dtype] if Z.place == "memory" else _EXACT_ROWS_OUTSIDE_MEMORY
-    if (rows <= max(limit, _EXACT_ROWS_PER_FACTOR * q) and Z.spans(ROWS)) or rows <= q + _SPARE_VECTORS:
+    is_quicker = Z.spans(ROWS) and Z.gram_pays(ROWS, max(_ITERATING[Z.dtype], _ITERATING_PER_FACTOR * q))
+    if is_quicker or Z.shape[0] <= q + _SPARE_VECTORS:
         return ExactSpectrum(Z, q)
     return BlockSpectrum(Z, n, q, seed)
 
@@ -68,15 +67,6 @@ def principal_axes(
             break
     loadings = to_host(images).T.astype(np.float64) / np.sqrt(n)
     return np.einsum("jk,jk->k", loadings, loadings), loadings
-
-
-def random_rows(Z: Matrix, axis: int, count: int, seed: int) -> np.ndarray:
-    """Return (length of `axis`, count) uniform numbers that follow Z's rows or columns when those are shuffled."""
-    ones = np.ones((Z.shape[1], 1))
-    key = Z.times(ones) if axis == ROWS else Z.round_trip(ones)[1]
-    numbers = np.empty((len(key), count))
-    numbers[np.argsort(key[:, 0], kind="stable")] = np.random.default_rng(seed).random(numbers.shape)
-    return numbers
 
 
 class ExactSpectrum:
@@ -113,8 +103,7 @@ class BlockSpectrum:
     def __init__(self, Z: Matrix, n: int, q: int, seed: int) -> None:
         self.Z, self.n, self.q = Z, n, q
         rows, p = Z.shape
-        # Dense products take vectors eight at a time and sparse ones four, so filling up the last group is free.
-        group = 8 if Z.density is None else 4
+        group = Z.vector_group
         self.m = m = min(-(-(q + _SPARE_VECTORS) // group) * group, rows, p)
         self._directions, self._images = zeros((3 * m, rows), Z.template), zeros((3 * m, p), Z.template)
         if rows < p:

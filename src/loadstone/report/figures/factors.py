@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from loadstone.meaning.associations import SIGNIFICANT, is_significant
+from loadstone.report.figures.grades import GRADES
 from loadstone.report.figures.style import (
     BLUE,
     COLOUR_BAR,
@@ -23,13 +24,11 @@ from loadstone.report.figures.style import (
     points,
     row_axis,
 )
-from loadstone.report.grades import GRADES
 from loadstone.report.labels import categories, decimal, label, probability
 from loadstone.results import Results
 
 _MOST_TRAITS = 24
 _WIDE_RANGE = 4  # of the largest eigenvalue over the smallest; beyond it the axis is logarithmic
-_UNCORRELATED = 1e-6
 _CURVES = {
     "sparsity": "non-zero loadings",
     "held_out_error": "held-out error",
@@ -38,6 +37,7 @@ _CURVES = {
 
 
 def spectrum(results: Results) -> Figure:
+    """The leading eigenvalues against the line that noise would reach."""
     table = results.spectrum
     # Eigenvalues past the rank of the data are rounding error, and would stretch a logarithmic axis.
     table = table[table["eigenvalue"] > 1e-9 * table["eigenvalue"].max()]
@@ -76,6 +76,7 @@ def variance_shares(results: Results) -> tuple[pd.Series, str]:
 
 
 def variance(results: Results) -> Figure:
+    """Each factor's share of the variance, coloured by grade."""
     title, table = "Variance by factor", results.factors
     if table.empty:
         return no_factors(title)
@@ -109,6 +110,7 @@ def variance(results: Results) -> Figure:
 
 
 def associations(results: Results) -> Figure:
+    """The effect of each trait and quality measure on each factor, printed where it is significant."""
     title, table = "Factors against traits", results.associations
     if not results.n_factors:
         return no_factors(title)
@@ -170,11 +172,11 @@ def _cells(values: np.ndarray, x: list[str], y: list[str], printed: np.ndarray) 
 
 
 def factor_correlations(results: Results) -> Figure:
+    """The correlations between the factors of an oblique or correlated fit."""
     title, phi = "Correlations between the factors", results.factor_covariance.to_numpy()
-    between = np.where(np.eye(len(phi), dtype=bool), np.nan, phi)
-    if not (np.abs(between) > _UNCORRELATED).any():
+    if not results.is_oblique:
         return Figure(title=title, caption="The factors are uncorrelated.")
-    names = results.factors.index.tolist()
+    names, between = results.factors.index.tolist(), np.where(np.eye(len(phi), dtype=bool), np.nan, phi)
     printed = np.vectorize(lambda r: decimal(r) if len(names) <= 10 and np.isfinite(r) else "", otypes=[object])
     trace = {
         **_cells(between, names, names, printed(between)),
@@ -188,6 +190,7 @@ def factor_correlations(results: Results) -> Figure:
 
 
 def sparsity_path(results: Results) -> Figure:
+    """Sparsity and variance explained against the penalty's strength, with the noise level."""
     title, path = "Sparsity against strength", results.path
     if path is None:
         return Figure(title=title, caption="This fit has no path of penalty strengths.")

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from loadstone.checks.ranking import largest
+from loadstone.numerics.arrays import largest
 from loadstone.report.figures.style import (
     BLUE,
     COLOUR_BAR,
@@ -141,6 +141,7 @@ def _emptied(title: str, factor: str) -> Figure:
 
 
 def unique_variances(results: Results) -> Figure:
+    """A histogram of the share of each feature's variance that the factors leave."""
     title = "What is unique to each feature"
     if not results.n_factors:
         return Figure(title=title, caption="With no factors, all of each feature's variance is unique to it.")
@@ -170,6 +171,7 @@ def unique_variances(results: Results) -> Figure:
 
 
 def pca_contrast(results: Results) -> Figure:
+    """What PCA leaves of each feature's variance, against what the factors leave."""
     title = "The contrast with PCA"
     if not results.n_factors:
         return no_factors(title)

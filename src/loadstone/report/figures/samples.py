@@ -17,7 +17,7 @@ from loadstone.report.figures.style import (
     points,
 )
 from loadstone.report.figures.thinning import thinned, thinning_note
-from loadstone.report.figures.traits import Group, groups, missing_group, numbers
+from loadstone.report.figures.traits import Level, levels_of, missing_level, numbers
 from loadstone.report.labels import AXIS_WIDTH, SAMPLE_WIDTH, label
 from loadstone.results import Results
 
@@ -39,18 +39,18 @@ def colouring(trait: pd.Series | None, scores: np.ndarray, rows: np.ndarray) -> 
     """
     position = ("%{text}", "(%{x:.2f}, %{y:.2f})")
 
-    def trace(group: Group) -> Spec:
-        own = np.flatnonzero(group.members[rows])
-        marks = points(len(rows), color=group.colour, symbol=group.symbol)
-        return {**marks, **group.hover(rows[own], *position), "name": group.name, "rows": own}
+    def trace(level: Level) -> Spec:
+        own = np.flatnonzero(level.members[rows])
+        marks = points(len(rows), color=level.colour, symbol=level.symbol)
+        return {**marks, **level.hover(rows[own], *position), "name": level.name, "rows": own}
 
     if trait is None:
         plain = {"rows": np.arange(len(rows)), "hovertemplate": hover(*position), "showlegend": False}
         return [{**points(len(rows)), **plain}]
     if (values := numbers(trait)) is None:
         # Earlier traces lie underneath, and the legend keeps the levels' own order.
-        ranked = sorted(enumerate(groups(trait, scores), 1), key=lambda pair: not pair[1].is_background)
-        return [trace(group) | {"legendrank": rank} for rank, group in ranked]
+        ranked = sorted(enumerate(levels_of(trait, scores), 1), key=lambda pair: not pair[1].is_background)
+        return [trace(level) | {"legendrank": rank} for rank, level in ranked]
     known = np.flatnonzero(~np.isnan(values[rows]))
     low, high = np.nanpercentile(values, _COLOUR_RANGE).tolist()
     bar = {**COLOUR_BAR, "len": 0.7, "title": {"text": label(trait.name, 30), "side": "right"}}
@@ -61,7 +61,7 @@ def colouring(trait: pd.Series | None, scores: np.ndarray, rows: np.ndarray) -> 
         "showlegend": False,
         "rows": known,
     }
-    return [scaled] if len(known) == len(rows) else [trace(missing_group(np.isnan(values))), scaled]
+    return [scaled] if len(known) == len(rows) else [trace(missing_level(np.isnan(values))), scaled]
 
 
 def score_axes(results: Results, rows: np.ndarray) -> dict[str, np.ndarray]:
@@ -102,21 +102,21 @@ def scores_by_trait(scores: pd.Series, trait: pd.Series | None, most: int = MOST
         if absent := int(np.isnan(x).sum()):
             caption = f"Leaves out {absent:,} without a value."
     else:
-        found = groups(trait, values[:, None])
+        found = levels_of(trait, values[:, None])
         data = [_boxes(values, found)]
-        for k, group in enumerate(found):
-            own = np.flatnonzero(group.members[rows])
+        for k, level in enumerate(found):
+            own = np.flatnonzero(level.members[rows])
             data.append(
                 {
-                    **points(2 * len(rows), color=group.colour),
-                    "name": group.name,
+                    **points(2 * len(rows), color=level.colour),
+                    "name": level.name,
                     "x": np.round(k + 2 * _JITTER * ((0.5 + _GOLDEN * np.arange(len(own))) % 1 - 0.5), 2),
                     "y": values[rows[own]],
                     "text": names[own],
-                    **group.hover(rows[own], *told),
+                    **level.hover(rows[own], *told),
                 }
             )
-        ticks = {"tickvals": list(range(len(found))), "ticktext": [group.name for group in found]}
+        ticks = {"tickvals": list(range(len(found))), "ticktext": [level.name for level in found]}
         span = {"range": [-0.6, len(found) - 0.4], "autotickangles": [0, -45, -90]}
         across = axis(label(trait.name, 2 * AXIS_WIDTH), zeroline=False, showgrid=False, **ticks, **span)
     return Figure(
@@ -129,9 +129,9 @@ def scores_by_trait(scores: pd.Series, trait: pd.Series | None, most: int = MOST
     )
 
 
-def _boxes(values: np.ndarray, found: list[Group]) -> Spec:
+def _boxes(values: np.ndarray, found: list[Level]) -> Spec:
     """Return the quartiles of each group, from all of its samples whether or not they are drawn."""
-    boxed = [k for k, group in enumerate(found) if group.members.sum() >= _FEWEST_FOR_A_BOX]
+    boxed = [k for k, level in enumerate(found) if level.members.sum() >= _FEWEST_FOR_A_BOX]
     quartiles = np.reshape([np.percentile(values[found[k].members], [25, 50, 75]) for k in boxed], (-1, 3))
     return {
         "type": "box",
@@ -146,6 +146,7 @@ def _boxes(values: np.ndarray, found: list[Group]) -> Spec:
 
 
 def sample_misfit(results: Results) -> Figure:
+    """How well the model fits each sample, with the flagged ones marked."""
     misfit, flags = results.samples["misfit"].to_numpy(), results.samples["flag"].to_numpy(dtype=object)
     weights, flagged = results.samples["weight"].to_numpy(), flags != ""
     rows = thinned(np.column_stack([misfit, flagged * misfit]), MOST_POINTS // 2)

@@ -16,7 +16,7 @@ _LEVEL_WIDTH = 18  # characters
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Group:
+class Level:
     name: str  # short, and escaped for Plotly
     members: np.ndarray  # (n,) bool
     colour: str
@@ -62,7 +62,7 @@ def numbers(column: pd.Series) -> np.ndarray | None:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def groups(column: pd.Series, scores: np.ndarray) -> list[Group]:
+def levels_of(column: pd.Series, scores: np.ndarray) -> list[Level]:
     """Return the levels in their natural order, then those without a colour as one, then the missing samples.
 
     If there are too few colours, they go to the levels that hold most of the variance of the (n, k) `scores`.
@@ -82,17 +82,17 @@ def groups(column: pd.Series, scores: np.ndarray) -> list[Group]:
     texts = [_level_name(level) for level in levels.tolist()]
     *names, others = categories([*(texts[code] for code in shown), f"{len(texts) - len(shown):,} others"], _LEVEL_WIDTH)
     found = [
-        Group(name=name, members=codes == code, colour=colour, symbol=symbol, told=label(texts[code]))
+        Level(name=name, members=codes == code, colour=colour, symbol=symbol, told=label(texts[code]))
         for name, code, colour, symbol in zip(names, shown, PALETTE, SYMBOLS, strict=False)
     ]
     if len(shown) < len(levels):
         told = np.array([label(text) for text in texts], dtype=object)[codes]
-        found.append(Group(name=others, members=(codes >= 0) & ~np.isin(codes, shown), colour=FAINT, told=told))
-    return [*found, missing_group(codes < 0)] if (codes < 0).any() else found
+        found.append(Level(name=others, members=(codes >= 0) & ~np.isin(codes, shown), colour=FAINT, told=told))
+    return [*found, missing_level(codes < 0)] if (codes < 0).any() else found
 
 
-def missing_group(members: np.ndarray) -> Group:
-    return Group(name=MISSING, members=members, colour=MUTED, symbol="circle-open")
+def missing_level(members: np.ndarray) -> Level:
+    return Level(name=MISSING, members=members, colour=MUTED, symbol="circle-open")
 
 
 def _level_name(level: object) -> str:

@@ -1,26 +1,29 @@
 """Scores of new samples, by all that was learned from the training samples and by nothing else."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from loadstone import notes
+from loadstone.dataset.design import Design
 from loadstone.dataset.standardization import Scaling
+from loadstone.dataset.views import Dataset, View
 from loadstone.errors import InputError, counted, examples
-from loadstone.estimators.base import factor_names
-from loadstone.estimators.inputs import Data, warn
 from loadstone.fitting.scorer import Scorer
-from loadstone.matrix import as_matrix
+from loadstone.matrix import Matrix, as_matrix
 from loadstone.matrix.products import COLUMNS
 from loadstone.memory import require_memory
+from loadstone.model.orientation import factor_names
 from loadstone.numerics.devices import Array, like, namespace
+from loadstone.numerics.outliers import upper_fence
 from loadstone.preprocessing.feature_keys import FeatureKeys
 from loadstone.preprocessing.same_scale import on_same_scale
 from loadstone.preprocessing.steps import Preprocessing
 from loadstone.reading.profiles import Profiles
 from loadstone.reading.read import read
-from loadstone.solvers.scoring import SampleFit
+from loadstone.solvers.factors import SampleFit
 
 LEAST_OVERLAP = 0.2  # of the features that the model uses
 _BYTES_PER_SAMPLE = 80  # beside two copies of its scores
@@ -39,13 +42,13 @@ class Projector:
         """Do the work of `Analysis.project`. `training` is `Results.samples`, and `reading` goes to `read`."""
         if isinstance(new_data, pd.Series):
             new_data = new_data.to_frame().T
-        data, scorer, covariates, has_gaps = self._prepared(
+        dataset, scorer, has_gaps = self._prepared(
             read(new_data, known_features=self.preprocessing.keys.ids, **reading)
         )
-        data, ids = _capped(data, scorer.scaling, training["weight"].to_numpy()), data.sample_ids
-        Z = scorer.scaling.apply(data.raw, scorer.design(data, covariates))
-        rows = scorer.assess(Z := Z.masked() if has_gaps else Z)
-        completed = Z.filled(rows.factors, scorer.loadings) if has_gaps else Z
+        matrix, ids = _capped(dataset, scorer.scaling, training["weight"].to_numpy()), dataset.sample_ids
+        Z = scorer.scaling.apply(matrix, dataset.design)
+        rows = scorer.factors.assess(Z := Z.masked() if has_gaps else Z)
+        completed = scorer.factors.completed(Z, rows.means)
         misfits, empty, poor = rows.misfit, rows.counts == 0, self._fits_poorly(rows, training["misfit"].to_numpy())
         del rows  # it is as large as the scores
         names = factor_names(scorer.score_map.shape[1])
@@ -54,17 +57,21 @@ class Projector:
             scores["misfit"], scores["poor_fit"] = misfits, poor
 
         if empty.any():
-            warn(f"No value is observed in {counted(int(empty.sum()), 'sample')}, scored 0: {examples(ids[empty])}.")
+            notes.warn(
+                "empty samples",
+                f"No value is observed in {counted(int(empty.sum()), 'sample')}, scored 0: {examples(ids[empty])}.",
+            )
         if poor.any():
             worst = ids[poor][np.argsort(-misfits[poor], kind="stable")]
-            warn(
+            notes.warn(
+                "poor fit",
                 f"The model fits {int(poor.sum()):,} of {counted(len(ids), 'sample')} poorly: {examples(worst)}. "
-                "A sample of another tissue, batch or platform fits poorly, and its scores may mislead."
+                "A sample of another tissue, batch or platform fits poorly, and its scores may mislead.",
             )
         return scores
 
-    def _prepared(self, profiles: Profiles) -> tuple[Data, Scorer, pd.DataFrame | None, bool]:
-        """Return the preprocessed data, the scorer for their features, their covariates, and if they have gaps."""
+    def _prepared(self, profiles: Profiles) -> tuple[Dataset, Scorer, bool]:
+        """Return the preprocessed data, the scorer for their features, and if they have gaps."""
         sources, present = self._matched(profiles.feature_ids)
         n, q = len(profiles.sample_ids), self.scorer.score_map.shape[1]
         require_memory(n * (_BYTES_PER_SAMPLE + 16 * q), f"Scoring {counted(n, 'sample')}", "Project them in parts.")
@@ -78,9 +85,9 @@ class Projector:
         fitted = (np.cumsum(analysed) - 1)[order[preprocessing.analysed]]
         is_whole = np.array_equal(fitted, np.arange(analysed.sum()))
         ids = profiles.sample_ids.rename("sample")
-        data = Data(raw=matrix, sample_ids=ids, feature_ids=preprocessing.keys.ids[preprocessing.analysed])
-        scorer = self.scorer if is_whole else self.scorer.restricted(fitted)
-        return data, scorer, self._covariates(profiles), has_gaps
+        design = Design.of(len(ids), self._covariates(profiles), coding=self.scorer.coding)
+        dataset = Dataset((View(matrix, preprocessing.keys.ids[preprocessing.analysed]),), design, ids)
+        return dataset, self.scorer if is_whole else self.scorer.restricted(fitted), has_gaps
 
     def _matched(self, ids: pd.Index) -> tuple[np.ndarray, np.ndarray]:
         """Return where each stored feature is among `ids` (−1 if nowhere), and the positions of those that are."""
@@ -97,15 +104,17 @@ class Projector:
                 "the table is, or fit again on the features that both have."
             )
         if len(absent):
-            warn(
+            notes.warn(
+                "absent features",
                 f"The data lack {len(absent):,} of the model's {counted(len(used), 'feature')}, "
-                f"treated as missing: {examples(absent)}."
+                f"treated as missing: {examples(absent)}.",
             )
         present = np.flatnonzero(sources >= 0)
         if (repeated := stored.keys.copies[present] > 1).any() and (np.diff(sources[present]) < 0).any():
-            warn(
+            notes.warn(
+                "repeated features",
                 "The features are in another order than in training. Those that share an id "
-                f"({examples(np.unique(stored.keys.ids[present[repeated]]))}) are matched first to first, and so on."
+                f"({examples(np.unique(stored.keys.ids[present[repeated]]))}) are matched first to first, and so on.",
             )
         return sources, present
 
@@ -121,37 +130,34 @@ class Projector:
 
     def _fits_poorly(self, rows: SampleFit, training_misfit: np.ndarray) -> np.ndarray:
         """Return the (n,) samples whose misfit is beyond what an ordinary new sample has."""
-        logs, (p, q) = np.log(training_misfit[training_misfit > 0]), self.scorer.loadings.shape
-        if not logs.size:
-            return np.zeros(len(rows.counts), dtype=bool)
+        n, (p, q) = int((training_misfit > 0).sum()), self.scorer.factors.loadings.shape
         # The training misfits allow for leverage already. A new sample also meets the error in each feature's
         # coefficients, and in the unique variance that its residual is divided by.
-        dof = max(len(logs) - q - self.scorer.scaling.coefficients.shape[1], 3)
-        centre = np.median(logs) + np.log(len(logs) / (dof - 2))
+        dof = max(n - q - self.scorer.scaling.coefficients.shape[1], 3)
         # Fewer features give a noisier mean square.
         extra = np.maximum(2 / np.maximum(rows.counts - q, 1) - 2 / max(p - q, 1), 0.0)
-        spread = np.sqrt((1.4826 * np.median(np.abs(logs - np.median(logs)))) ** 2 + extra)
-        return np.asarray(rows.misfit > np.exp(centre + np.maximum(np.log(_POOR_RATIO), _POOR_DEVIATIONS * spread)))
+        return rows.misfit > max(n, 1) / (dof - 2) * upper_fence(training_misfit, _POOR_RATIO, _POOR_DEVIATIONS, extra)
 
 
-def _capped(data: Data, scaling: Scaling, training_weights: np.ndarray) -> Data:
+def _capped(dataset: Dataset, scaling: Scaling, training_weights: np.ndarray) -> Matrix:
     """Cap the values that lie far beyond where any training value can have been.
 
     A gene that only had traces in training has a standard deviation of next to nothing. One ordinary value of
     it in a new sample would otherwise decide all of that sample's scores.
     """
     reach = max(_FAR, 2 * np.sqrt(len(training_weights) / training_weights.min()))
-    sizes, ones = np.abs(scaling.coefficients), np.ones(data.raw.shape[0])
+    sizes, ones = np.abs(scaling.coefficients), np.ones(dataset.matrix.shape[0])
     limits = np.where(scaling.deviations > 0, sizes[:, 0] + reach * (scaling.deviations + sizes[:, 1:].sum(axis=1)), 1)
-    relative = data.raw.adjusted(columns=1 / limits, dtype="float64")
+    relative = dataset.matrix.adjusted(columns=1 / limits, dtype="float64")
     counts = relative.mapped(_is_beyond, ones).t_times(ones[:, None])[:, 0] * (scaling.deviations > 0)
     if not counts.any():
-        return data
-    warn(
+        return dataset.matrix
+    notes.warn(
+        "capped values",
         f"Capped {counted(int(counts.sum()), 'value')} over {reach:,.0f} standard deviations from the training "
-        f"samples' mean, in {examples(data.features(np.flatnonzero(counts)))}."
+        f"samples' mean, in {examples(dataset.features(np.flatnonzero(counts)))}.",
     )
-    return replace(data, raw=relative.mapped(_within, ones).adjusted(columns=limits))
+    return relative.mapped(_within, ones).adjusted(columns=limits)
 
 
 def _is_beyond(values: Array, limits: Array) -> Array:

@@ -1,18 +1,19 @@
 """One penalty at many strengths."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import numpy as np
 
-from loadstone import progress
-from loadstone.errors import ConvergenceWarning, InputError, counted
-from loadstone.estimators.inputs import accept, require_count, warn
-from loadstone.estimators.penalized import PenalizedFactorAnalysis
-from loadstone.priors.penalties import Family, require_strength
+from loadstone import notes, progress
+from loadstone.dataset.views import Dataset
+from loadstone.errors import counted
+from loadstone.fitting.penalized import Penalized
+from loadstone.fitting.steps import settled
+from loadstone.priors import Penalty
 from loadstone.selection.strength import GRID_SIZE
+from loadstone.solvers.penalized import first_scores
 from loadstone.solvers.score_step import gram_of
-from loadstone.solvers.starts import first_scores
 
 _PATH_TOL = 3e-3  # leaves the sparsity within about 0.005 of its limit
 
@@ -37,54 +38,26 @@ class PenaltyPath:
         return float(self.strengths[self.held_out_error.argmin()])
 
 
-def penalty_path(
-    X: Any,
-    n_factors: int | str,
-    *,
-    penalty: str = "lasso",
-    strengths: Any = None,
-    n_strengths: int = GRID_SIZE,
-    covariates: Any = None,
-    **options: Any,
+def path_of(
+    dataset: Dataset, method: Penalized, strengths: list[float] | None = None, count: int = GRID_SIZE
 ) -> PenaltyPath:
-    """Fit a range of strengths, each starting from its neighbour's answer.
-
-    Parameters
-    ----------
-    X : (n, p), of any kind that `PenalizedFactorAnalysis` takes. Gaps are filled once, by maximum likelihood.
-    n_factors : a number, or "auto".
-    penalty : "ridge", "lasso", "elastic-net" or "mcp".
-    strengths : the strengths to fit. By default there are `n_strengths`, from an eighth of the noise level to
-        where every factor is emptied, or from 0.01 to 10 for ridge.
-    covariates : (n, k) known effects to remove first.
-    **options : `standardize`, `weights`, `correlated`, `sample_noise`, `l1_ratio`, `concavity`, `tol` (0.003 by
-        default), `max_iter` and `random_state`, as in `PenalizedFactorAnalysis`.
-    """
-    Family(penalty)  # refuses "adaptive", which has no strength
-    if refused := sorted({"strength", "n_init"} & options.keys()):
-        raise InputError(f"A path takes no {refused[0]}: it fits each of `strengths` once, from its neighbour.")
-    require_count("n_strengths", n_strengths, 1)
-    if strengths is not None:
-        strengths = sorted(require_strength(value) for value in np.ravel(strengths).tolist())
-        if not strengths:
-            raise InputError("strengths is empty. Give at least one, or None for the default range.")
-    estimator = PenalizedFactorAnalysis(n_factors, penalty=penalty, **options)
-    study, q, _, _ = estimator._prepare(accept(X), covariates)
-    search = estimator._search(study, q)
+    """Fit the method's penalty at increasing `strengths`, or else at `count` of them, each from its neighbour."""
+    scaled, q, _ = settled(dataset, method)
+    search = method.search(method.problem(scaled, q), q, cast(Penalty, method.prior))
     problem, family = search.problem, search.family
     scores = first_scores(problem, q, search.seed)
     if strengths is None:
-        penalties = search.grid(scores, n_strengths)
+        penalties = search.grid(scores, count)
     else:
         penalties = [family.at(strength).rescaled(1 / problem.unit) for strength in strengths]
     errors = search.held_out_errors(penalties, 1)
 
-    units = estimator.analysed_deviations(study.scaling)
+    units = method.units(scaled.scaling)
     weights = (units / units.max()) ** 2
     counts, active, unsettled = np.zeros(len(penalties), int), np.zeros(len(penalties), int), 0
     shrunk, refit = np.zeros((2, len(penalties)))
     with progress.task("Fitting each strength", len(penalties)) as advance:
-        for k, scheme, descent in search.walk(problem, scores, penalties, estimator.tol or _PATH_TOL):
+        for k, scheme, descent in search.walk(problem, scores, penalties, method.tol or _PATH_TOL):
             point = descent.point
             loadings, gram = scheme.reported(point), gram_of(point.scores, problem.n)
             counts[k], active[k], unsettled = np.count_nonzero(loadings), len(gram), unsettled + (not descent.converged)
@@ -92,13 +65,11 @@ def penalty_path(
             refit[k] = np.vdot(np.linalg.inv(gram), (point.cross * weights) @ point.cross.T)
             advance()
     if unsettled:
-        warn(
-            f"The fit stopped short of its tolerance at {counted(unsettled, 'strength')}. Raise max_iter.",
-            ConvergenceWarning,
-        )
+        where = counted(unsettled, "strength")
+        notes.warn("convergence", f"The fit stopped short of its tolerance at {where}. Raise max_iter.")
     total = weights.sum()
     return PenaltyPath(
-        penalty=penalty,
+        penalty=family.name,
         n_factors=q,
         strengths=np.array(strengths or [each.rescaled(problem.unit).strength for each in penalties]),
         sparsity=counts / max(len(units) * q, 1),

@@ -8,7 +8,8 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 from loadstone import InputError
-from loadstone.meaning.enrichment import enrich, match_gene_sets
+from loadstone.meaning.enrichment import enrich
+from loadstone.meaning.gene_matching import match_gene_sets
 
 GENES = [f"G{j}" for j in range(1000)]
 
@@ -89,14 +90,13 @@ def test_almost_no_overlap_shows_ids_from_both_sides():
 
 
 @pytest.mark.parametrize(
-    ("sets", "annotations", "message"),
+    ("sets", "message"),
     [
-        ({}, None, "no genes"),
-        ({"a": ["TP53"]}, None, "Only 0"),
-        ({"a": "G1 G2 G3"}, None, "list of genes"),
-        ({"a": GENES}, pd.DataFrame({"symbol": ["G1"]}), "one row for each feature"),
+        ({}, "no genes"),
+        ({"a": ["TP53"]}, "Only 0"),
+        ({"a": "G1 G2 G3"}, "list of genes"),
     ],
 )
-def test_bad_input_is_refused(sets, annotations, message):
+def test_bad_input_is_refused(sets, message):
     with pytest.raises(InputError, match=message):
-        match_gene_sets(GENES, sets, annotations)
+        match_gene_sets(GENES, sets)

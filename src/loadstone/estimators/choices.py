@@ -1,0 +1,69 @@
+"""The evidence for a number of factors and for a strength, from an array or a DataFrame."""
+
+from typing import Any
+
+import numpy as np
+
+from loadstone.errors import InputError, require_choice, require_count, require_strength
+from loadstone.estimators.inputs import accept, seed_of
+from loadstone.estimators.penalized import PenalizedFactorAnalysis
+from loadstone.fitting.path import PenaltyPath, path_of
+from loadstone.priors import Penalty, prior_named
+from loadstone.selection.n_factors import MOST_FACTORS, FactorCount
+from loadstone.selection.rules import RULES, count_factors
+from loadstone.selection.strength import GRID_SIZE
+
+
+def choose_n_factors(
+    X: Any, method: str = "balanced", *, covariates: Any = None, max_factors: int = MOST_FACTORS, random_state: Any = 0
+) -> FactorCount:
+    """Choose the number of factors, which may be zero. Every rule works on standardised features.
+
+    Parameters
+    ----------
+    X : (n, p) any data that the estimators take.
+    method : "balanced" counts eigenvalues above the noise once samples, like features, have equal variance.
+        "parallel" is plain parallel analysis, "bai-ng" is Bai and Ng's ICp2, "ratio" is Ahn and Horenstein's
+        eigenvalue ratio, and "held-out" is cross-validated likelihood. Beyond 10 million cells, those four
+        use a subsample, and the result's `note` says so.
+    covariates : known effects to remove first, as in `FactorAnalysis.fit`.
+    max_factors : the most to count.
+    """
+    require_choice("method", method, RULES)
+    most, seed = require_count("max_factors", max_factors, 1), seed_of(random_state)
+    return count_factors(accept(X, covariates), method, most, seed)
+
+
+def penalty_path(
+    X: Any,
+    n_factors: int | str,
+    *,
+    penalty: str = "lasso",
+    strengths: Any = None,
+    n_strengths: int = GRID_SIZE,
+    covariates: Any = None,
+    **options: Any,
+) -> PenaltyPath:
+    """Fit a range of strengths, each starting from its neighbour's answer.
+
+    Parameters
+    ----------
+    X : (n, p), of any kind that `PenalizedFactorAnalysis` takes. Gaps are filled once, by maximum likelihood.
+    n_factors : a number, or "auto".
+    penalty : "ridge", "lasso", "elastic-net" or "mcp".
+    strengths : the strengths to fit. By default there are `n_strengths`, from an eighth of the noise level to
+        where every factor is emptied, or from 0.01 to 10 for ridge.
+    covariates : (n, k) known effects to remove first.
+    **options : `standardize`, `weights`, `correlated`, `sample_noise`, `l1_ratio`, `concavity`, `tol` (0.003 by
+        default), `max_iter` and `random_state`, as in `PenalizedFactorAnalysis`.
+    """
+    prior_named(penalty, among=Penalty)
+    if refused := sorted({"strength", "n_init"} & options.keys()):
+        raise InputError(f"A path takes no {refused[0]}: it fits each of `strengths` once, from its neighbour.")
+    require_count("n_strengths", n_strengths, 1)
+    if strengths is not None:
+        strengths = sorted(require_strength(value) for value in np.ravel(strengths).tolist())
+        if not strengths:
+            raise InputError("strengths is empty. Give at least one, or None for the default range.")
+    method, dataset = PenalizedFactorAnalysis(n_factors, penalty=penalty, **options)._start(X, covariates)
+    return path_of(dataset, method, strengths, n_strengths)

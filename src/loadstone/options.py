@@ -1,0 +1,73 @@
+"""The options of `loadstone.analyze` and `loadstone fit`: each one's type, default, flag and help, in one place."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Annotated, Any, get_type_hints
+
+
+@dataclass(frozen=True, slots=True)
+class Flag:
+    """How an option is described, and given on the command line."""
+
+    metavar: str
+    help: str
+    parse: Callable[[str], Any] = str
+    name: str | None = None  # if the flag is not the keyword with dashes
+
+
+def _word_or(number: type) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            return number(text)
+        except ValueError:
+            return text  # the library knows which words are allowed
+
+    return parse
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """What to analyse, and how. The steps that use an option check it."""
+
+    data: Any
+    n_factors: Annotated[
+        int | str, Flag("N|auto", "The number of factors, from 0. auto counts them.", _word_or(int), "--factors")
+    ] = "auto"
+    _: KW_ONLY
+    rotation: Annotated[
+        str | None,
+        Flag("R", "varimax, quartimax, promax, oblimin, geomin or none. auto is varimax, or a sparse penalty's own."),
+    ] = "auto"
+    penalty: Annotated[
+        str | None, Flag("P", "Such as ridge, lasso, elastic-net, mcp or adaptive. Else maximum likelihood.")
+    ] = None
+    strength: Annotated[
+        float | str, Flag("S", "The penalty's strength: a number, auto, cv or bic.", _word_or(float))
+    ] = "auto"
+    standardize: Annotated[bool, Flag("", "Give each feature unit variance.", bool)] = True
+    samples: Annotated[Any, Flag("SHEET", "The samples' traits, joined by id.", Path)] = None
+    features: Annotated[Any, Flag("SHEET", "The features' names and annotations, joined by id.", Path)] = None
+    samples_in: Annotated[str | None, Flag("rows|columns", "Where the samples are, if nothing shows it.")] = None
+    transform: Annotated[str, Flag("T", "counts or intensities (normalise, then log), log, none, or auto.")] = "auto"
+    min_detected: Annotated[
+        float | None, Flag("SHARE", "Keep features that are detected in this share of the samples.", float)
+    ] = None
+    top: Annotated[int | None, Flag("N", "Fit only so many features, those that vary most.", int)] = None
+    layer: Annotated[str | None, Flag("NAME", "An AnnData's layer, a worksheet or a 10x feature type.")] = None
+    covariates: Annotated[Any, Flag("A,B", "Traits whose effects are removed first.")] = None
+    categorical: Annotated[Any, Flag("A,B", "Traits whose numbers are categories.")] = None
+    sample_noise: Annotated[
+        str, Flag("auto|equal|estimate", "Estimating gives noisy samples less weight. auto does from 200 features up.")
+    ] = "auto"
+    gene_sets: Annotated[Any, Flag("GMT", "Gene sets to test: a file, or in Python a dict of lists.", Path)] = None
+    n_splits: Annotated[int, Flag("N", "Splits into halves, to measure replication. 0 skips it.", int, "--splits")] = 25
+    random_state: Annotated[int, Flag("N", "Seeds every random choice.", int, "--seed")] = 0
+    device: Annotated[str, Flag("D", "cpu, or cuda to fit on a GPU with CuPy or PyTorch.")] = "cpu"
+    scheduler: Annotated[str | None, Flag("URL", "A Dask scheduler, to fit on its workers.")] = None
+
+
+def declared(cls: type) -> dict[str, Any]:
+    """Return what each field of a class is `Annotated` with, if anything."""
+    hints = get_type_hints(cls, include_extras=True)
+    return {name: hint.__metadata__[0] for name, hint in hints.items() if hasattr(hint, "__metadata__")}

@@ -1,0 +1,123 @@
+"""What goes into model.npz, and how it comes back. docs/outputs.md describes the format."""
+
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loadstone.dataset.covariates import Coding, Covariate
+from loadstone.dataset.standardization import Scaling
+from loadstone.fitting.scorer import Scorer
+from loadstone.model.orientation import factor_names
+from loadstone.notes import Note
+from loadstone.options import declared
+from loadstone.preprocessing.depth import DepthReference
+from loadstone.preprocessing.feature_keys import FeatureKeys
+from loadstone.preprocessing.steps import NORMALISED, Preprocessing
+from loadstone.projection import Projector
+from loadstone.results import Results, notes_table
+from loadstone.saving.model_file import opened_model, write_model
+from loadstone.solvers.factors import Factors
+
+_PARTS = ("keys", "depth", "scaling", "preprocessing", "scorer")  # the prefixes of the projector's arrays
+
+
+def store(results: Results, projector: Projector, path: Path) -> None:
+    """Write all that `restore` needs."""
+    steps, scorer = projector.preprocessing, projector.scorer
+    entries: dict[str, Any] = {
+        "sample_ids": results.scores.index.to_numpy(dtype=object),
+        "feature_ids": results.loadings.index.to_numpy(dtype=object),
+    }
+    parts = steps.keys, steps.reference, scorer.scaling, steps, scorer, scorer.factors
+    for prefix, part in zip((*_PARTS, "scorer"), parts, strict=True):
+        entries |= {f"{prefix}_{name}": array for name, array in _fields_of(part, np.ndarray).items()}
+    for name, kind in declared(type(results)).items():
+        if (table := getattr(results, name)) is not None:
+            stored = _indexed(table, pd.RangeIndex(len(table))) if kind.axis else table
+            entries[name] = table.to_numpy() if kind.by_factor else stored
+    header = {
+        "run": results.run,
+        "verdict": results.verdict,
+        "preprocessing": _fields_of(steps, str | int | float | tuple),
+        "covariates": [asdict(covariate) for covariate in scorer.coding.covariates],
+    }
+    write_model(path, header, entries)
+
+
+def restore(path: Path, cls: type[Results]) -> dict[str, Any]:
+    """Return the fields of `cls` that were stored, and the projector."""
+    with opened_model(path) as (version, header, entries):
+        if version == 1:
+            entries["notes"] = _notes_of_version_1(header["run"], entries["findings"])
+        ids = {axis: pd.Index(entries[f"{axis}_ids"].tolist(), name=axis) for axis in ("sample", "feature")}
+        tables, names = {}, factor_names(len(entries["factors"]))
+        for name, kind in declared(cls).items():
+            if name not in entries and (version < kind.since or getattr(cls, name, ...) is None):
+                continue
+            tables[name] = table = entries[name]
+            if kind.by_factor:
+                tables[name] = pd.DataFrame(table, ids[kind.axis], names, copy=False)
+            elif kind.axis:
+                tables[name] = _indexed(table, ids[kind.axis]) if table.shape[1] else pd.DataFrame(index=ids[kind.axis])
+        projector = _projector(header, entries)
+        _require_consistent(projector, *tables["loadings"].shape)
+        return {**tables, "run": header["run"], "verdict": tuple(header["verdict"]), "projector": projector}
+
+
+def restore_projector(path: Path) -> tuple[Projector, pd.DataFrame, pd.DataFrame]:
+    """Return the projector and the tables of samples and of factors, which is all that a projection needs."""
+    with opened_model(path, (*_PARTS, "samples", "factors")) as (_, header, entries):
+        projector, factors = _projector(header, entries), entries["factors"]
+        _require_consistent(projector, len(projector.scorer.scaling.deviations), len(factors))
+        return projector, entries["samples"][["weight", "misfit"]], factors
+
+
+def _notes_of_version_1(run: dict[str, Any], findings: pd.DataFrame) -> pd.DataFrame:
+    """Version 1 has a table of findings and warnings, and lists of the other sentences in its record."""
+    lists = {"reading": "read_notes", "preprocessing": "preprocessing_notes", "subsample": "subsample_notes"}
+    remarks = [Note(kind, text) for kind, key in lists.items() for text in run[key]]
+    found = [Note(kind, text, "warning" if kind == "warning" else "finding") for kind, text in findings.to_numpy()]
+    return notes_table([*remarks, *found])
+
+
+def _fields_of(part: Any, kind: Any) -> dict[str, Any]:
+    values = {field.name: getattr(part, field.name) for field in fields(part)} if part else {}
+    return {name: value for name, value in values.items() if isinstance(value, kind)}
+
+
+def _indexed(table: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
+    """Return the table under another index. Before pandas 3, `set_axis` would copy the values."""
+    table = table.copy(deep=False)
+    table.index = index
+    return table
+
+
+def _projector(header: dict[str, Any], entries: dict[str, Any]) -> Projector:
+    def arrays(prefix: str) -> dict[str, Any]:
+        return {name.removeprefix(prefix): entry for name, entry in entries.items() if name.startswith(prefix)}
+
+    def with_tuples(values: dict[str, Any]) -> dict[str, Any]:
+        return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+
+    settings, model = with_tuples(header["preprocessing"]) | arrays("preprocessing_"), arrays("scorer_")
+    reference = DepthReference(**arrays("depth_")) if settings["transform"] in NORMALISED else None
+    coding = Coding(tuple(Covariate(**with_tuples(covariate)) for covariate in header["covariates"]))
+    scaling, score_map = Scaling(**arrays("scaling_")), model.pop("score_map")
+    return Projector(
+        preprocessing=Preprocessing(keys=FeatureKeys(**arrays("keys_")), reference=reference, **settings),
+        scorer=Scorer(scaling=scaling, coding=coding, score_map=score_map, factors=Factors(**model)),
+    )
+
+
+def _require_consistent(projector: Projector, p: int, q: int) -> None:
+    """Find out now, and not in the middle of a projection, if the arrays do not belong together."""
+    preprocessing, scorer = projector.preprocessing, projector.scorer
+    preprocessing.take(np.arange(len(preprocessing.keys.ids)))
+    active, k = len(scorer.scaling.active), 1 + sum(len(each.centre) for each in scorer.coding.covariates)
+    found = [int(preprocessing.analysed.sum()), scorer.scaling.coefficients.shape, scorer.scaling.deviations.shape]
+    found += [scorer.score_map.shape, scorer.factors.loadings.shape, scorer.factors.unique_variances.shape]
+    if found != [p, (p, k), (p,), (active, q), (active, q), (active,)]:
+        raise ValueError("its arrays differ in size")

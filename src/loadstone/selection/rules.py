@@ -1,0 +1,43 @@
+"""How many factors the data support."""
+
+from dataclasses import replace
+
+from loadstone.dataset.standardization import standardize_part
+from loadstone.dataset.views import Dataset
+from loadstone.matrix.subsets import Subset, subset_of
+from loadstone.matrix.view import GRAM_LIMIT
+from loadstone.selection import other_rules
+from loadstone.selection.n_factors import MOST_FACTORS, FactorCount, balanced
+from loadstone.selection.sample_noise import balance
+
+_OTHER_RULES = {
+    "parallel": other_rules.parallel,
+    "bai-ng": other_rules.bai_ng,
+    "ratio": other_rules.ratio,
+    "held-out": other_rules.held_out,
+}
+RULES = ("balanced", *_OTHER_RULES)
+_OTHER_RULES_CELLS = 10_000_000
+
+
+def count_factors(dataset: Dataset, rule: str = "balanced", most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
+    """Return the answer of one of `RULES`, which counts no further than `most`."""
+    scaled = dataset.standardized().supporting(0)
+    dataset.warn_of_constants(scaled.scaling.deviations)
+    if rule == "balanced":
+        with scaled.Z.threading():
+            return balanced(balance(scaled), most, seed).announced()
+    subset = subset_for_rules(scaled.Z.shape, seed)
+    if note := subset.announce(f"The {rule} rule"):
+        scaled = standardize_part(subset.take(scaled.Z).dense().cached(), scaled.design.take(subset.rows))
+    return replace(_OTHER_RULES[rule](scaled.cached(), most, seed), note=note).announced()
+
+
+def subset_for_rules(shape: tuple[int, int], seed: int, share: float = 1.0) -> Subset:
+    """Return what the four other rules look at: all the data, or else this `share` of the most that they take."""
+    n, p = shape
+    if n * p <= _OTHER_RULES_CELLS:
+        return subset_of(shape, seed)
+    # One side is kept short, so that each of the many spectra is one Gram matrix.
+    most_sides = (GRAM_LIMIT // 2, p) if n <= p else (n, GRAM_LIMIT // 2)
+    return subset_of(shape, seed, cells=int(share * _OTHER_RULES_CELLS), most=most_sides)
