@@ -1,7 +1,7 @@
 """The exception and warning classes, the phrases that their messages share, and the checks of options."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 from numbers import Integral, Real
 from typing import Any
@@ -24,6 +24,11 @@ def examples(names: Collection[object], limit: int = 5) -> str:
     limit = len(names) if len(names) <= limit + 2 else limit  # two names take no more room than "and 2 more"
     shown = ", ".join(str(name) for name in islice(names, limit))
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+
+
+def listed(names: Sequence[str], limit: int = 8) -> str:
+    """List names in a sentence: ``a, b and c``, or the first few if there are more than `limit`."""
+    return f"{', '.join(names[:-1])} and {names[-1]}" if 1 < len(names) <= limit else examples(names, limit - 1)
 
 
 def counted(count: int, noun: str) -> str:
