@@ -10,7 +10,8 @@ from loadstone.dataset.views import Dataset
 from loadstone.errors import InputError, counted, examples
 from loadstone.fitting.result import Fit, Method
 from loadstone.selection import sample_noise
-from loadstone.selection.n_factors import FactorCount, balanced, largest_possible
+from loadstone.selection.gapped_count import default_count
+from loadstone.selection.n_factors import FactorCount, largest_possible
 from loadstone.solvers.factors import FLOOR
 
 _EXTRAPOLATED = 2.0  # a feature's common variance, over the whole variance of its observed cells
@@ -34,7 +35,7 @@ def settled(dataset: Dataset, method: Method) -> tuple[Standardized, int, Factor
     scaled = scaled.supporting(q)
     even = sample_noise.balance(scaled) if weighted or automatic else scaled
     if automatic:
-        count = balanced(even, seed=method.seed).announced()
+        count = default_count(even, seed=method.seed).announced()
         q = count.n_factors
     memory.require_room_for_results(*dataset.matrix.shape, q, method.shrinks)
     scaled = (even if weighted else scaled).supporting(q)

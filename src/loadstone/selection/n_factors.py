@@ -1,7 +1,6 @@
 """Rules for the number of factors, from the eigenvalues of the correlation matrix."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,14 +8,12 @@ from loadstone import notes
 from loadstone.dataset.standardization import Standardized
 from loadstone.matrix import Matrix, products
 from loadstone.matrix.products import COLUMNS, ROWS
-from loadstone.solvers.common_factors import fit_common_factors, rough_tol
 from loadstone.solvers.fit_test import model_dof
 from loadstone.solvers.spectrum import principal_axes
 
 MOST_FACTORS = 100  # no rule counts further unless asked to
 
 _TRACY_WIDOM_95 = 0.9793  # the 95% point of the largest noise eigenvalue, in its own units
-_MASK_ROUNDS = 60  # blocks of gaps converge slowly
 _EIGEN_PASSES = 50  # that iterating for the leading eigenvalues takes
 _SHOWN = 30  # eigenvalues kept as evidence, at the least
 _STANDS_CLEAR = 1.02  # over the noise edge, whose level is itself an estimate
@@ -56,17 +53,8 @@ def largest_counted(dof: int, p: int, most: int) -> int:
 
 
 def balanced(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
-    """Parallel analysis of a study whose samples have been scaled to equal variance, as its features are."""
-    if not scaled.Z.has_gaps:
-        return _balanced(scaled.Z, scaled.dof, most, seed)
-    scaled = scaled.cached()
-    # Zeros leave a tail of their own below the noise edge, so the edge is not lowered.
-    count = above_noise(without_gaps(scaled.Z), scaled.Z.shape[0], scaled.dof, most, seed, lowering=False)
-    return _confirmed(count, scaled, seed)
-
-
-def _balanced(Z: Matrix, dof: int, most: int, seed: int) -> FactorCount:
-    Z, (n, p) = Z.for_one_product(), Z.shape
+    """Parallel analysis of a complete study whose samples have been scaled to equal variance, as its features are."""
+    Z, (n, p), dof = scaled.Z.for_one_product(), scaled.Z.shape, scaled.dof
     # Two decompositions cost n³, which must stay in proportion to the n p of a fit's step.
     if n > min(p, _REBALANCED_SAMPLES) or not (Z.spans(ROWS) and Z.gram_pays(ROWS, max(300, np.sqrt(60 * p)))):
         return above_noise(Z, n, dof, most, seed)
@@ -155,37 +143,3 @@ def eigenvalues(Z: Matrix, n: int, count: int, seed: int = 0) -> np.ndarray:
         return principal_axes(Z.cached(), n, count, tol=float(noise_edge(n, p)) / (30 * p), seed=seed)[0]
     gram = Z.compute(products.gram(axis))[0] if Z.spans(axis) else Z.row_gram()
     return np.maximum(np.linalg.eigvalsh(gram.astype(np.float64))[::-1] / n, 0.0)
-
-
-def without_gaps(Z: Matrix) -> Matrix:
-    """Return Z with zeros for gaps, scaled so that the zeros make no sample or feature quieter than the rest."""
-    return _gap_scaling(Z)(Z) if Z.has_gaps else Z
-
-
-def _gap_scaling(Z: Matrix) -> Callable[[Matrix], Matrix]:
-    """Sinkhorn's scaling of the mask. Noise whose variances have equal row and column sums has the usual edge."""
-    Z, (n, p) = Z.cached(), Z.shape
-    columns = np.ones((p, 1))
-    for _ in range(_MASK_ROUNDS if Z.in_memory else 3):
-        rows = p / np.maximum(Z.compute(products.mask_times(columns))[0], 1.0, dtype=np.float64)
-        before, columns = columns, n / Z.compute(products.mask_t_times(rows))[0].astype(np.float64)
-        if np.abs(columns / before - 1).max() < 0.003:
-            break
-    return lambda masked: masked.unmasked().adjusted(rows=np.sqrt(rows[:, 0]), columns=np.sqrt(columns[:, 0]))
-
-
-def _confirmed(count: FactorCount, scaled: Standardized, seed: int) -> FactorCount:
-    """Lower a count from zero-filled data while a fit to the observed cells leaves only noise with fewer factors.
-
-    Where gaps come in blocks, zeros split one factor into a part for each block.
-    """
-    q, n, evened = count.n_factors, scaled.Z.shape[0], _gap_scaling(scaled.Z)
-    while q > 1 and count.noise_line is not None:
-        fit = fit_common_factors(scaled, q - 1, tol=rough_tol(scaled), seed=seed)
-        Z = scaled.shifted(fit.shift).Z
-        residuals = Z.adjusted(left=fit.factors.assess(Z).means, right=fit.factors.loadings)
-        if eigenvalues(evened(residuals), n, 1, seed)[0] > count.noise_line[q - 1]:
-            break
-        q -= 1
-    note = f"The pattern of gaps accounts for {count.n_factors - q} of the eigenvalues above the noise line."
-    return count if q == count.n_factors else replace(count, n_factors=q, at_limit=False, note=note)

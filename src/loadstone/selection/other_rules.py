@@ -8,7 +8,8 @@ from loadstone import progress
 from loadstone.dataset.standardization import Standardized, standardize
 from loadstone.matrix import as_matrix
 from loadstone.numerics.threads import in_threads
-from loadstone.selection.n_factors import FactorCount, eigenvalues, largest_counted, leading_run, without_gaps
+from loadstone.selection.gapped_count import without_gaps
+from loadstone.selection.n_factors import FactorCount, eigenvalues, largest_counted, leading_run
 from loadstone.solvers.common_factors import fit_common_factors, rough_tol
 
 _PERMUTATIONS = 12

@@ -7,7 +7,8 @@ from loadstone.dataset.views import Dataset
 from loadstone.matrix.subsets import Subset, subset_of
 from loadstone.matrix.view import GRAM_LIMIT
 from loadstone.selection import other_rules
-from loadstone.selection.n_factors import MOST_FACTORS, FactorCount, balanced
+from loadstone.selection.gapped_count import default_count
+from loadstone.selection.n_factors import MOST_FACTORS, FactorCount
 from loadstone.selection.sample_noise import balance
 
 _OTHER_RULES = {
@@ -26,7 +27,7 @@ def count_factors(dataset: Dataset, rule: str = "balanced", most: int = MOST_FAC
     dataset.warn_of_constants(scaled.scaling.deviations)
     if rule == "balanced":
         with scaled.Z.threading():
-            return balanced(balance(scaled), most, seed).announced()
+            return default_count(balance(scaled), most, seed).announced()
     subset = subset_for_rules(scaled.Z.shape, seed)
     if note := subset.announce(f"The {rule} rule"):
         scaled = standardize_part(subset.take(scaled.Z).dense().cached(), scaled.design.take(subset.rows))
