@@ -1,4 +1,4 @@
-"""Time Loadstone beside its peers, in one run and on two cores."""
+"""Time Loadstone beside its peers, in one run and on two cores, and score it against what is known."""
 
 import argparse
 import os
@@ -8,15 +8,14 @@ from importlib import import_module, metadata
 from pathlib import Path
 
 CORES = 2
-SUITES = ("likelihood", "penalized", "checks", "pipeline", "shapes", "scale")
+SUITES = ("likelihood", "penalized", "checks", "pipeline", "shapes", "scale", "truth")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all of them by default")
-    parser.add_argument(
-        "--data", type=Path, help="folder with all.tsv.gz and hsmm.tsv.gz; else their cases are skipped"
-    )
+    parser.add_argument("--data", type=Path, help="folder of the real studies, beside cases/; else those are skipped")
+    parser.add_argument("--only", nargs="+", default=(), metavar="NAME", help="topics or studies of the truth suite")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"no such suite: {', '.join(unknown)}")
@@ -33,7 +32,8 @@ def main() -> None:
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("loadstone", "numpy", "scipy", "scikit-learn"))
     print(f"Python {platform.python_version()} on {platform.machine()}, {CORES} cores; {versions}")
     for suite in arguments.suites or SUITES:
-        import_module(f"benchmarks.{suite}").run(Studies(arguments.data))
+        options = {"only": arguments.only} if suite == "truth" else {}
+        import_module(f"benchmarks.{suite}").run(Studies(arguments.data), **options)
 
 
 if __name__ == "__main__":

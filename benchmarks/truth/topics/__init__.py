@@ -1,0 +1,1 @@
+"""The rows of the truth suite: a module for each topic, with a list `ROWS`."""
