@@ -12,6 +12,7 @@ from loadstone.errors import ConvergenceWarning, LoadstoneWarning
 # What was decided or done; what a check found in the data; what may make the result wrong.
 Level = Literal["remark", "finding", "warning"]
 PREPROCESSING = ("appearance", "step", "preprocessing")  # the kinds of note about the values
+SET_ASIDE = "set aside"
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,7 @@ class Note:
     - "step": something that was done to the values, told without a subject: "Took logarithms."
     - "preprocessing": anything else about the values that a paper's methods should say.
     - "subsample": which part of the data a step used.
+    - "set aside": no sentence, but why its samples and features were left out. These make `Results.set_aside`.
     """
 
     kind: str
@@ -45,7 +47,7 @@ def tell(note: Note) -> None:
     """Give a note to those who collect. A warning that nobody holds back is raised as a `LoadstoneWarning`."""
     lists, raises = _listeners.get()
     for notes in lists:
-        if all(note.text != known.text for known in notes):
+        if all(note != known if note.kind == SET_ASIDE else note.text != known.text for known in notes):
             notes.append(note)
     if raises and note.level == "warning":
         warnings.warn(note.text, ConvergenceWarning if note.kind.endswith("convergence") else LoadstoneWarning, 4)
@@ -59,6 +61,13 @@ def remark(kind: str, text: str) -> None:
 def warn(kind: str, text: str, *, samples: Iterable[object] = (), features: Iterable[object] = ()) -> None:
     """Tell of a result that is usable but doubtful. A kind that ends in "convergence" is a `ConvergenceWarning`."""
     tell(Note(kind, text, "warning", tuple(map(str, samples)), tuple(map(str, features))))
+
+
+def set_aside(reason: str, *, samples: Iterable[object] = (), features: Iterable[object] = ()) -> None:
+    """List the ids that a step leaves out, and why: "it is constant". Tell the reader in a further note."""
+    note = Note(SET_ASIDE, reason, samples=tuple(map(str, samples)), features=tuple(map(str, features)))
+    if note.samples or note.features:
+        tell(note)
 
 
 @contextmanager

@@ -48,13 +48,17 @@ class Options:
     standardize: Annotated[bool, Flag("", "Give each feature unit variance.", bool)] = True
     samples: Annotated[Any, Flag("SHEET", "The samples' traits, joined by id.", Path)] = None
     features: Annotated[Any, Flag("SHEET", "The features' names and annotations, joined by id.", Path)] = None
+    sample_id_column: Annotated[str | None, Flag("COLUMN", "The sample sheet's ids, if several columns match.")] = None
+    feature_id_column: Annotated[str | None, Flag("COLUMN", "The feature sheet's ids, likewise.")] = None
     samples_in: Annotated[str | None, Flag("rows|columns", "Where the samples are, if nothing shows it.")] = None
     transform: Annotated[str, Flag("T", "counts or intensities (normalise, then log), log, none, or auto.")] = "auto"
     min_detected: Annotated[
         float | None, Flag("SHARE", "Keep features that are detected in this share of the samples.", float)
     ] = None
     top: Annotated[int | None, Flag("N", "Fit only so many features, those that vary most.", int)] = None
-    layer: Annotated[str | None, Flag("NAME", "An AnnData's layer, a worksheet or a 10x feature type.")] = None
+    layer: Annotated[
+        str | None, Flag("NAME", "An AnnData's layer, a worksheet, a 10x feature type, or a measure such as iBAQ.")
+    ] = None
     covariates: Annotated[Any, Flag("A,B", "Traits whose effects are removed first.")] = None
     categorical: Annotated[Any, Flag("A,B", "Traits whose numbers are categories.")] = None
     sample_noise: Annotated[

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas import DataFrame
 
-from loadstone.notes import Note
+from loadstone.notes import SET_ASIDE, Note
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +64,7 @@ class Results:
     # Standardised values of at most 300 samples on each factor's top 20 features, labelled by position.
     top_profiles: Annotated[DataFrame, Table()]
     notes: Annotated[DataFrame, Table(since=2)]  # the fields of each `Note` that the run told, in order
+    set_aside: Annotated[DataFrame | None, Table(file=True, since=2)] = None  # kind, id and reason
     verdict: tuple[str, ...]  # a few plain sentences
     run: dict[str, Any]  # the contents of run.json
 
@@ -86,5 +87,17 @@ class Results:
 
 def notes_table(notes: Iterable[Note]) -> DataFrame:
     """Return `Results.notes`."""
-    names = [field.name for field in fields(Note)]
-    return DataFrame([[getattr(note, name) for name in names] for note in notes], columns=names)
+    names, told = [field.name for field in fields(Note)], (note for note in notes if note.kind != SET_ASIDE)
+    return DataFrame([[getattr(note, name) for name in names] for note in told], columns=names)
+
+
+def set_aside_table(notes: Iterable[Note]) -> DataFrame:
+    """Return `Results.set_aside`: the samples and then the features, each in the order of the steps."""
+    told = [note for note in notes if note.kind == SET_ASIDE]
+    lists = [("sample", note.samples, note.text) for note in told]
+    lists += [("feature", note.features, note.text) for note in told]
+    counts = [len(ids) for _, ids, _ in lists]
+    kinds, reasons = (np.repeat(np.array([each[k] for each in lists], dtype=object), counts) for k in (0, 2))
+    return DataFrame(
+        {"kind": kinds, "id": np.array([name for _, ids, _ in lists for name in ids], object), "reason": reasons}
+    )

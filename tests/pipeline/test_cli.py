@@ -98,7 +98,7 @@ def test_gaps_and_empty_rows_are_told_and_leave_no_nan(run):
     write(X)
     status, text = run("fit X.tsv --out a --splits 2 --no-report")
     assert status == 0
-    assert all(words in text for words in ("Set aside 1 feature", "(s3)", "constant", "Gaps are"))
+    assert all(words in text for words in ("Set aside 1 feature", "observed: s3", "constant", "Gaps are"))
     for name in ("scores", "loadings", "features"):
         assert table(f"a/{name}.tsv").notna().all(axis=None)
 

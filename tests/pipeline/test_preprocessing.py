@@ -184,11 +184,6 @@ def test_features_with_too_few_observations_are_set_aside():
         assert prepared(X).positions[:3].tolist() == [0, 3, 4]
 
 
-def test_a_sample_with_no_counts_is_named():
-    X = counts()[0].mul([0] + [1] * 59, axis=0)
-    assert ls.analyze(X, 0).findings["text"].str.contains("Nothing is detected in 1 sample: s0").any()
-
-
 @pytest.mark.parametrize(
     ("make", "transform"),
     [

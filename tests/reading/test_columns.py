@@ -61,10 +61,10 @@ def test_a_table_of_ratios_alone_is_a_matrix(saved):
 
 
 def test_a_column_that_the_sheet_lacks_is_left_out_if_it_is_unlike_the_samples(saved):
-    table = frame().T.assign(place=RNG.integers(1e5, 1e8, 200), rank=RNG.permutation(200) * 4)
+    table = frame().T.assign(place=RNG.integers(1e5, 1e8, 200), luck=RNG.permutation(200) * 4)
     with pytest.warns(LoadstoneWarning) as caught:
         profiles = read(saved(table), samples=pd.DataFrame({"dose": range(7)}, table.columns[:7]))
-    assert str(caught[0].message).endswith("unlike the samples': place, rank.")
+    assert str(caught[0].message).endswith("unlike the samples': place, luck.")
     assert_array_equal(profiles.values, COUNTS)
 
 

@@ -1,7 +1,9 @@
 """Text tables and workbooks read as their clean twins, or are refused with the cause."""
 
+import bz2
 import csv
 import gzip
+import lzma
 from datetime import datetime
 from importlib.resources import files
 from pathlib import Path
@@ -118,6 +120,9 @@ TWISTS = {
     "everything quoted": (CLEAN, text([[f'"{cell}"'.replace(".", ",") for cell in row] for row in CLEAN], ",")),
     "aligned with spaces": (CLEAN, text([[f'"{cell}"'.rjust(14) for cell in row] for row in CLEAN], " ")),
     "old Mac line ends": (CLEAN, text(CLEAN).replace("\n", "\r")),
+    "saved on Windows": (CLEAN, text(CLEAN).encode("cp1252")),
+    "bzip2": (CLEAN, bz2.compress(text(CLEAN).encode())),
+    "xz": (CLEAN, lzma.compress(text(CLEAN).encode())),
     "accents apart": (CLEAN, text(CLEAN).replace("ü", "u\u0308")),
 }
 
@@ -235,7 +240,7 @@ REFUSED = {
     "is empty": "",
     "is empty. Export": "\n\t\t\n",
     "binary data": bytes(range(128)),
-    "not text in UTF-8": text(CLEAN).encode("cp1252"),
+    "UTF-16 with a byte-order mark": text(CLEAN).encode("utf-16-le"),
     "cut off, damaged": gzip.compress(text(CLEAN).encode())[:-200],
     "Line 41 .* 7 cells where 9": text(CLEAN)[:-12],
     "Line 41 .* 1 cell where 9": [*CLEAN[:-1], ["ZNF2"]],

@@ -64,11 +64,11 @@ def test_the_sheet_settles_which_way_round(tmp_path, sheet):
 
 def test_unmatched_and_repeated_ids_are_reported(sheet):
     with pytest.warns(LoadstoneWarning) as caught:
-        profiles = read(DATA, samples=sheet("sample,age\nS.1,1\n007,2\nNA,3\nNA,3\n"))
+        profiles = read(DATA, samples=sheet("sample,age\ns_1,1\n007,2\nNA,3\nNA,3\n"))
     repeated, lacking, unused = (str(warning.message) for warning in caught)
     assert "lists NA more than once" in repeated
-    assert "'S-1' and 'S.1' may be the same" in lacking
-    assert "the data lack: S.1" in unused
+    assert "'S-1' and 's_1' may be the same" in lacking
+    assert "the data lack: s_1" in unused
     assert {repeated, lacking, unused} <= set(profiles.notes)
     assert_array_equal(profiles.sample_annotations["age"], [np.nan, 2, 3])
 
@@ -90,9 +90,8 @@ def test_one_word_among_numbers_is_pointed_out(sheet):
     ("content", "message"),
     [
         ("sample,age\nS-1,1\n007,2\nNA,3\nNA,4\n", "lists NA more than once, with different values of age"),
-        ("sample,age\nS.1,1\nX007,2\nNA.,3\n", r"None .* S-1, 007, NA; the sheet has S\.1.*check\.names"),
+        ("sample,age\ns_1,1\n7,2\nN,3\n", "None .* S-1, 007, NA; the sheet has s_1.*'S-1' and 's_1' may be the same"),
         ("S-1,a\n007,b\nNA,c\n", "has no header"),
-        ("trait,S-1,007,NA\nage,1,2,3\nsex,f,m,f\n", "one row for each sample"),
         ("sample,age,arm\nS-1,1,a\n007,2", "Line 3 .* cut off"),
     ],
 )

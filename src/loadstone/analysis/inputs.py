@@ -18,13 +18,13 @@ from loadstone.matrix import Matrix
 from loadstone.meaning.gene_matching import match_gene_sets
 from loadstone.model.rotation import ROTATIONS
 from loadstone.options import Options
+from loadstone.preprocessing.empty_samples import FEWEST_SAMPLES, without_empty_samples
 from loadstone.preprocessing.steps import TRANSFORMS, Preprocessing, prepare
 from loadstone.priors import prior_named
 from loadstone.reading.profiles import Profiles
 from loadstone.reading.read import read, read_gene_sets
 
 GeneSets = Mapping[str, Sequence[str]]
-FEWEST_SAMPLES = 3  # any two samples lie on one line
 
 
 def method_of(options: Options) -> Method:
@@ -79,6 +79,8 @@ def read_profiles(options: Options) -> Profiles:
         features=options.features,
         samples_in=options.samples_in,
         layer=options.layer,
+        sample_id_column=options.sample_id_column,
+        feature_id_column=options.feature_id_column,
     )
     n, p = profiles.values.shape
     if n < FEWEST_SAMPLES or p < 2:
@@ -88,6 +90,8 @@ def read_profiles(options: Options) -> Profiles:
         )
     for text in profiles.notes:  # they may have been read before
         notes.remark("reading", text)
+    for note in profiles.set_aside:
+        notes.tell(note)
     traits = with_categories(plain(profiles.sample_annotations), options.categorical)
     traits = with_coded_groups(traits, chosen_columns(traits, options.covariates, "covariates"))
     return replace(profiles, sample_annotations=traits, feature_annotations=plain(profiles.feature_annotations))
@@ -99,12 +103,13 @@ def dataset_of(
     """Preprocess `raw`, which holds the values of `profiles`, label what is left and `move` it to its device."""
     ids = profiles.sample_ids.rename("sample")
     features = profiles.feature_annotations.set_axis(profiles.feature_ids.rename("feature"))
+    raw, rows, found = without_empty_samples(raw, ids, features.index)
+    ids, traits = ids[rows], profiles.sample_annotations.set_axis(ids).iloc[rows]
     view, preprocessing = prepare(
-        raw, ids, features, transform=options.transform, min_detected=options.min_detected, top=options.top
+        raw, ids, features, found, transform=options.transform, min_detected=options.min_detected, top=options.top
     )
     if gene_sets is not None:
         match_gene_sets(view.feature_ids, gene_sets, view.annotations)  # refuses sets that name other genes
-    traits = profiles.sample_annotations.set_axis(ids)
     covariates = chosen_columns(traits, options.covariates, "covariates")
     design = Design.of(len(ids), traits[covariates] if covariates else None)
     view = replace(view, matrix=move(view.matrix), feature_names=display_names(view.annotations))

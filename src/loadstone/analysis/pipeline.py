@@ -21,7 +21,7 @@ from loadstone.checks.replication import stability
 from loadstone.options import Options, declared
 from loadstone.preprocessing.recognition import MANY_FEATURES
 from loadstone.projection import Projector
-from loadstone.results import notes_table
+from loadstone.results import notes_table, set_aside_table
 
 _Keywords = ParamSpec("_Keywords")
 
@@ -58,9 +58,8 @@ def run(options: Options) -> Analysis:
     told = [note for note in told if note.level != "warning" or note.kind not in found]
     record = run_record(fit, diagnosis, halves, profiles, options, told) | record
     projector = Projector(preprocessing=preprocessing, scorer=fit.scorer)
-    analysis = Analysis(
-        **tables, notes=notes_table(told), verdict=(), run=record, projector=projector, inputs=input_paths(options)
-    )
+    tables |= {"notes": notes_table(told), "set_aside": set_aside_table(told)}
+    analysis = Analysis(**tables, verdict=(), run=record, projector=projector, inputs=input_paths(options))
     return replace(analysis, verdict=verdict(analysis))
 
 

@@ -36,6 +36,7 @@ class Analysis(Results):
         new_data: Any,
         *,
         samples: Any = None,
+        sample_id_column: str | None = None,
         samples_in: str | None = None,
         layer: str | None = None,
         misfit: bool = False,
@@ -49,12 +50,11 @@ class Analysis(Results):
         ----------
         new_data : anything that `analyze` takes, on the scale on which the training data were given.
         samples : a sheet with the covariates, if the model has any.
-        samples_in, layer : as in `read`.
+        sample_id_column, samples_in, layer : as in `read`.
         misfit : whether to add the columns ``misfit`` and ``poor_fit``.
         """
-        return self.projector.project(
-            new_data, self.samples, samples=samples, samples_in=samples_in, layer=layer, misfit=misfit
-        )
+        reading = {"samples": samples, "sample_id_column": sample_id_column, "samples_in": samples_in, "layer": layer}
+        return self.projector.project(new_data, self.samples, misfit=misfit, **reading)
 
     def annotate(self, adata: Any, key: str = "loadstone") -> None:
         """Write the results into an AnnData, in place, joined by the names of its samples and features.

@@ -99,7 +99,7 @@ def fit(
 
 
 @app.command()
-@_with_options("samples", "samples_in", "layer")
+@_with_options("samples", "sample_id_column", "samples_in", "layer")
 def project(
     results: Results,
     matrix: Matrix,

@@ -70,3 +70,5 @@ class Dataset:
                 f"({examples(constant)}). Each keeps its row, with zero loadings."
             )
             notes.warn("constant features", text, features=constant)
+            if self.view.feature_ids is not None:
+                notes.set_aside("constant, or too rarely observed", features=self.view.feature_ids[deviations == 0])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from loadstone.errors import InputError
 from loadstone.preprocessing.survey import Survey
 
 MANY_FEATURES = 200  # from here on, the features are taken to be one assay's, and to tell of each sample's quality
@@ -14,7 +15,7 @@ _FEWEST_FEATURES = 20  # fewer are a table of different measurements, with no de
 _PERCENT = 100.0
 _AT_CEILING = 0.002  # this share of values on the largest one shows a bounded scale: a count's largest is a rarity
 _LONG_TAIL = 3.0  # the largest value over the median; and the skewness that no logarithm has
-_SKEWED = 0.4
+_SKEWED, _VERY_SKEWED = 0.4, 1.0
 _ION_INTENSITY = 1_000.0  # where even the smallest values are above this, they do not count reads
 _UNEQUAL_TOTALS = 2.0  # the 90% over the 10% point of the samples' totals; FPKM and TPM stay below it
 _WIDE_RANGE = 10.0  # the 90% over the 10% point of the features' means, in a panel of counts
@@ -64,7 +65,7 @@ def appearance(found: Survey) -> Appearance:
 
 
 def recognise(found: Survey, look: Appearance) -> tuple[str, str]:
-    """Return the transform that suits the values ("counts", "intensities" or "none"), and what they look like."""
+    """Return the transform that suits them ("counts", "intensities", "log" or "none"), and what the values are like."""
     transform, looks = _by_shape(found, look)
     if found.n_negative and (transform == "none" or _is_signed(found, look)):
         return "none", "include negative numbers"
@@ -83,9 +84,10 @@ def _by_shape(found: Survey, look: Appearance) -> tuple[str, str]:
     if logged or tail < _LONG_TAIL * look.median or look.skewness < _SKEWED:
         return "none", "lack the long tail of raw counts or intensities"
     # A few measurements in different units have a long tail when they are pooled, but not one by one.
-    if p < _FEWEST_FEATURES or (
-        p < MANY_FEATURES and np.median(_skewness(found.glimpse)) < _SKEWED and not _vary_as_counts(found, look)
-    ):
+    own_tail = np.median(_skewness(found.glimpse)) if p < MANY_FEATURES else np.inf
+    if p < _FEWEST_FEATURES and own_tail > _VERY_SKEWED and tail > _PERCENT:
+        return "log", "look like the raw values of a small panel, whose total is no measure of depth"
+    if p < _FEWEST_FEATURES or (own_tail < _SKEWED and not _vary_as_counts(found, look)):
         return "none", "do not look like the counts or intensities of one assay"
     if look.low < _ION_INTENSITY:
         if look.whole >= MOSTLY_WHOLE:
@@ -94,6 +96,25 @@ def _by_shape(found: Survey, look: Appearance) -> tuple[str, str]:
         if p >= MANY_FEATURES and deep > _UNEQUAL_TOTALS * shallow:
             return "counts", "look like estimated counts, since the samples' totals differ widely"
     return "intensities", "look like raw intensities"
+
+
+def require_one_assay(found: Survey) -> None:
+    """Refuse raw values that are stacked on shares, such as methylation betas, which no depth may divide.
+
+    The small features of one assay reach just over 1 as often as just under it. Shares never do.
+    """
+    values = np.nan_to_num(found.glimpse)
+    peaks = values.max(axis=0)[(values != np.round(values)).any(axis=0)]
+    under, over = np.count_nonzero((peaks > 0.8) & (peaks <= 1)), np.count_nonzero((peaks > 1) & (peaks <= 1.25))
+    piled_up = under > 3 * over and under - over > 4 * np.sqrt(under + over)
+    beside_counts = len(peaks) >= 5 and peaks.max() <= 1  # then all other features are whole numbers
+    if (piled_up or beside_counts) and np.mean(values.max(axis=0) > 10) > 0.01:
+        raise InputError(
+            f"About {np.count_nonzero(peaks <= 1) / values.shape[1]:.0%} of the features lie between 0 and 1, as "
+            "methylation betas do, and others look like raw counts or intensities. One transform cannot suit both. "
+            "Split the table, and give the parts as two views: loadstone fit rna=A.tsv meth=B.tsv. If they are one "
+            "assay, name its --transform."
+        )
 
 
 def _is_bounded(look: Appearance) -> bool:

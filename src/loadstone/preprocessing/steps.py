@@ -23,6 +23,7 @@ from loadstone.preprocessing.recognition import (
     detection_floor,
     pseudocount,
     recognise,
+    require_one_assay,
     zero_is_gap,
 )
 from loadstone.preprocessing.survey import Survey, survey
@@ -76,6 +77,7 @@ def prepare(
     raw: Matrix,
     sample_ids: pd.Index,
     features: pd.DataFrame,
+    found: Survey | None = None,
     *,
     transform: str = "auto",
     min_detected: float | None = None,
@@ -86,6 +88,7 @@ def prepare(
     Parameters
     ----------
     features : annotations of the columns of `raw`, indexed by id.
+    found : the survey of `raw`, if there is one already.
     transform : "counts" is log2(1 + x / depth), "intensities" is log2(1 + x / (c depth)), "log" is log2(1 + x / c),
         and "auto" picks one of the first two or "none".
     min_detected : the share of samples in which a feature must be detected. None sets it by the number of samples
@@ -93,7 +96,7 @@ def prepare(
     top : keep only so many features, those that vary most after the transform.
     """
     ids = features.index
-    stored = found = survey(raw, ids)
+    stored = found = found or survey(raw, ids)
     look = appearance(found)  # of the values above zero, which no step below changes
     chosen, recognised = _chosen_transform(transform, found, look)
     is_raw, is_gap = chosen != "none", transform == "auto" and chosen == "none" and zero_is_gap(found, look)
@@ -129,7 +132,7 @@ def prepare(
     _tell_transform(preprocessing, depths)
     matrix, preprocessing = _most_variable(matrix, preprocessing, top)
     fitted = measured[preprocessing.analysed]
-    _tell_absences(found, fitted, sample_ids[(by_sample == 0) & (found.samples.observed > 0) & is_raw])
+    _tell_gaps(found, fitted)
     # Values that were only read can be read again as cheaply as a copy can.
     view = View(
         matrix.cached() if is_raw or len(fitted) < len(ids) else matrix, ids[fitted], None, features.iloc[fitted]
@@ -145,6 +148,8 @@ def _chosen_transform(asked: str, found: Survey, look: Appearance) -> tuple[str,
             f"The transform {asked!r} takes logarithms, but the data hold "
             f"{counted(found.n_negative, 'negative value')}. They may be logged already: use --transform none."
         )
+    if asked == "auto" and recognised != "none":
+        require_one_assay(found)
     notes.remark("appearance", f"The values {looks}." if asked == "auto" else f"The transform is {asked!r}, as asked.")
     if asked == "none" and recognised != "none":
         notes.warn("appearance", f"The values {looks}, but are analysed as they are, so the largest may dominate.")
@@ -171,6 +176,8 @@ def _usable_features(found: Survey, detected: np.ndarray, ids: pd.Index, min_det
         least_detected = max(min(3, ceil(n / 2)), min(ceil(n / 20), 50), n // 1000)
     gappy = found.features.observed < least_observed
     rare = (detected < least_detected) & ~gappy
+    for left, verb, least in ((gappy, "observed", least_observed), (rare, "detected", least_detected)):
+        notes.set_aside(f"{verb} in fewer than {counted(least, 'sample')}", features=ids[left])
     if gappy.any():
         what = f"{counted(int(gappy.sum()), 'feature')} observed in fewer than {counted(least_observed, 'sample')}"
         notes.warn("step", f"Set aside {what}: {examples(ids[gappy])}.")
@@ -188,6 +195,7 @@ def _most_variable(matrix: Matrix, preprocessing: Preprocessing, top: int | None
     deviations = standardize(matrix, feature_names=preprocessing.keys.ids).scaling.deviations
     best = np.sort(np.argsort(-deviations, kind="stable")[:top])
     notes.remark("step", f"Kept the {top:,} most variable of {counted(p, 'feature')}.")
+    notes.set_aside(f"not among the {top:,} most variable", features=np.delete(preprocessing.keys.ids, best))
     return matrix.take(best, COLUMNS), replace(preprocessing, analysed=np.isin(np.arange(p), best))
 
 
@@ -218,14 +226,11 @@ def _tell_transform(preprocessing: Preprocessing, depths: np.ndarray | None) -> 
         notes.remark("step", f"Divided each sample by its {size} ({span}) and took {logarithm}.")
 
 
-def _tell_absences(found: Survey, fitted: np.ndarray, blank: pd.Index) -> None:
+def _tell_gaps(found: Survey, fitted: np.ndarray) -> None:
     cells = len(found.samples.observed) * len(fitted)
     if gaps := int(cells - found.features.observed[fitted].sum()):
         share = f"{counted(gaps, 'cell')} ({gaps / cells:.1%})"
         notes.remark("preprocessing", f"Gaps are {share}. The model is fitted to the observed cells.")
-    if len(blank):
-        text = f"Nothing is detected in {counted(len(blank), 'sample')}: {examples(blank)}. Such a sample has failed"
-        notes.warn("empty samples", f"{text}, and its scores mean nothing. Leave it out.", samples=blank)
 
 
 def summable(raw: Matrix, has_gaps: bool, unit: float = 1.0) -> Matrix:

@@ -1,5 +1,6 @@
 """Matrices that are stored as arrays: in memory, in an AnnData, and in npy, h5ad and Zarr."""
 
+import warnings
 from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,10 +13,12 @@ from scipy import sparse
 
 from loadstone import notes
 from loadstone.errors import InputError, examples
+from loadstone.reading import cell_ranger
 from loadstone.reading.direction import taken_from
-from loadstone.reading.files import explained
+from loadstone.reading.files import explained, is_hidden
+from loadstone.reading.lost_chunks import require_all_chunks
 from loadstone.reading.on_disk import NpyFile, fits_in_memory, transposed
-from loadstone.reading.profiles import Profiles, labelled, numbered_ids, text_ids
+from loadstone.reading.profiles import Profiles, labelled, numbered_ids, require_no_layer, text_ids
 
 
 def array_profiles(values: Any, samples_in: str | None, axes: tuple[pd.DataFrame, ...] | None = None) -> Profiles:
@@ -78,15 +81,30 @@ def _npy_file(path: Path) -> tuple[NpyFile, bool]:
     return file, turned
 
 
-def read_h5ad(path: Path, samples_in: str | None, layer: str | None) -> Profiles:
-    """Read one matrix of an h5ad file. The file stays open as long as a handle on it is in use."""
+def read_hdf5(path: Path, samples_in: str | None, layer: str | None) -> Profiles:
+    """Read one matrix of an h5ad file or of Cell Ranger's. The file stays open as long as a handle on it is in use."""
     import h5py
 
-    with explained(path, "an h5ad file"), ExitStack() as stack:
-        profiles = _stored_anndata(stack.enter_context(h5py.File(path, "r")), path, samples_in, layer)
+    with ExitStack() as stack:
+        with explained(path, "an HDF5 file"):
+            file = stack.enter_context(h5py.File(path, "r"))
+            is_10x, is_old = cell_ranger.matrix_groups(file), isinstance(file.get("obs"), h5py.Dataset)
+        if is_10x:
+            return cell_ranger.read_hdf5(file, path, layer)
+        profiles = _old_anndata(path, samples_in, layer) if is_old else _stored_anndata(file, path, samples_in, layer)
         if not _is_loaded(profiles.values):
             stack.pop_all()
     return profiles
+
+
+def _old_anndata(path: Path, samples_in: str | None, layer: str | None) -> Profiles:
+    """Read a file from before anndata 0.7, whose tables only anndata's reader of whole files can put together."""
+    import anndata
+
+    with explained(path, "an h5ad file"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that the format is old
+        adata = anndata.read_h5ad(path, backed=None if fits_in_memory(path.stat().st_size) else "r")
+    return anndata_profiles(adata, samples_in, layer)
 
 
 def read_zarr(path: Path, samples_in: str | None, layer: str | None) -> Profiles:
@@ -95,10 +113,12 @@ def read_zarr(path: Path, samples_in: str | None, layer: str | None) -> Profiles
 
     with explained(path, "a Zarr store"):
         root = zarr.open(path.absolute(), mode="r")
-        if isinstance(root, zarr.Group):
-            return _stored_anndata(root, path, samples_in, layer)
-        require_no_layer(layer, str(path))
-        return array_profiles(_loaded_if_small(root), samples_in)
+    if isinstance(root, zarr.Group):
+        return _stored_anndata(root, path, samples_in, layer)
+    require_no_layer(layer, str(path))
+    with explained(path, "a Zarr store"):
+        values = _loaded_if_small(root)
+    return array_profiles(values, samples_in)
 
 
 def anndata_profiles(adata: Any, samples_in: str | None, layer: str | None) -> Profiles:
@@ -115,12 +135,6 @@ def anndata_profiles(adata: Any, samples_in: str | None, layer: str | None) -> P
     return array_profiles(values, samples_in, (obs, var))
 
 
-def require_no_layer(layer: str | None, name: str) -> None:
-    """Refuse a choice of layer where there is only one matrix."""
-    if layer is not None:
-        raise InputError(f"There is no layer {layer!r} in {name}, which holds one matrix. Leave out the layer.")
-
-
 def _stored_anndata(root: Any, path: Path, samples_in: str | None, layer: str | None) -> Profiles:
     from anndata.io import read_elem
 
@@ -129,10 +143,12 @@ def _stored_anndata(root: Any, path: Path, samples_in: str | None, layer: str | 
             f"{path} is not an AnnData: it holds {examples(list(root)) or 'nothing'} rather than obs and var. "
             "Open it with the tool that wrote it, or with scanpy, and save it as .h5ad."
         )
-    layers = list(root["layers"]) if "layers" in root else []
-    name = _choose_layer(layer, layers, "X" in root, "raw/X" in root, str(path))
-    values = _loaded_if_small(root[name])
-    axes = read_elem(root["obs"]), read_elem(root["raw/var" if name == "raw/X" else "var"])
+    with explained(path, "an AnnData"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*(encoding metadata|not recognized)")
+        layers = [name for name in root.get("layers", ()) if not is_hidden(name)]
+        name = _choose_layer(layer, layers, "X" in root, "raw/X" in root, str(path))
+        values = _loaded_if_small(root[name])
+        axes = read_elem(root["obs"]), read_elem(root["raw/var" if name == "raw/X" else "var"])
     return array_profiles(values, samples_in, axes)
 
 
@@ -157,6 +173,7 @@ def _is_loaded(values: Any) -> bool:
 
 def _loaded_if_small(element: Any) -> Any:
     """Return a stored matrix, or a handle on it."""
+    require_all_chunks(element)
     if hasattr(element, "shape"):
         _require_matrix(element.shape, element.dtype)
         if fits_in_memory(element.nbytes):

@@ -102,6 +102,7 @@ def _split(lines: list[str], separator: str, path: Path) -> Iterator[tuple[int, 
     def plain(text: str) -> str:
         return (re.sub(" +", " ", text) if separator == " " else text).replace(separator, JOINT)
 
+    csv.field_size_limit(2**31 - 1)  # a protein's list of spectra passes the default
     numbered = enumerate(lines, 1)
     for number, line in numbered:
         if separator == " ":

@@ -1,6 +1,7 @@
 """One face for the columns of a text table and of a DataFrame."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,14 +24,19 @@ class TextColumns:
         self.named = named  # False if there is no header, and all names are empty
         self.traits: dict[str, list[str]] = {}  # rows that describe the columns, with a cell for each
 
+    @cached_property
     def plainly_numeric(self) -> np.ndarray:
-        """Return a mask of the columns that a first look shows to be numbers."""
+        """A mask of the columns that a first look shows to be numbers."""
         number, text = sampled_kinds(self.body)
         return np.logical_and(number.any(axis=0), ~text.any(axis=0))[: len(self.names)]
 
     def text(self, columns: Sequence[int]) -> list[list[str]]:
         """Return whole columns as text."""
         return self.body.columns(columns)
+
+    def row(self, row: int) -> list[str]:
+        """Return a row as text."""
+        return self.body.cells(row)
 
     def annotations(self, columns: Sequence[int], rows: Sequence[int]) -> list:
         """Return some rows of some columns, each column in the type that those rows call for."""
@@ -66,13 +72,18 @@ class FrameColumns:
         """Whether a column is categorical or a level of the index."""
         return column < len(self.levels) or self._column(column).dtype == "category"
 
+    @cached_property
     def plainly_numeric(self) -> np.ndarray:
-        """Return a mask of the columns whose type is a real number."""
+        """A mask of the columns whose type is a real number."""
         return np.array([False] * len(self.levels) + [dtype.kind in "fiub" for dtype in self.frame.dtypes])
 
     def text(self, columns: Sequence[int]) -> list[list[str]]:
         """Return whole columns as text."""
         return [[_spelled(value) for value in self._column(j).tolist()] for j in columns]
+
+    def row(self, row: int) -> list[str]:
+        """Return a row as text."""
+        return [_spelled(value) for value in (*(level[row] for level in self.levels), *self.frame.iloc[row])]
 
     def annotations(self, columns: Sequence[int], rows: Sequence[int]) -> list:
         """Return some rows of some columns in their own types: text stays text, and categories stay categories."""
@@ -96,9 +107,9 @@ class FrameColumns:
 Columns = TextColumns | FrameColumns
 
 
-def texts_and_blanks(table: Columns) -> tuple[set[int], set[int]]:
-    """Return the columns that hold text, and those that hold nothing."""
-    unsure = np.flatnonzero(~table.plainly_numeric())
+def texts_and_blanks(table: Columns, columns: Sequence[int]) -> tuple[set[int], set[int]]:
+    """Return those of the columns that hold text, and those that hold nothing."""
+    unsure = np.array(columns, dtype=int)[~table.plainly_numeric[columns]]
     cells = [cell for column in table.text(unsure.tolist()) for cell in column]
     numbers, words = (mask.reshape(len(unsure), table.n_rows).sum(axis=1) for mask in classify(cells))
     texts = set(unsure[numbers < _NUMBERS_IN_TEXT * (numbers + words)].tolist())

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from loadstone import notes
 from loadstone.errors import InputError, examples
-from loadstone.reading import layouts
+from loadstone.reading import vocabulary
 from loadstone.reading.cells import evenly_spaced
+from loadstone.reading.layouts import Layout
 
 _MANY_ROWS, _FEW_COLUMNS = 5000, 500
 _KNOWN_SHARE = 0.2  # of an axis; less could be ages or doses that happen to equal numeric ids
@@ -24,14 +25,16 @@ class Hints:
     samples_in: str | None = None
     samples: Sequence[Collection[str]] = ()
     features: Sequence[Collection[str]] = ()
+    needed: Collection[str] = ()  # features that a model has, which are never set aside
+    headers: Sequence[Collection[str]] = ()  # of the sample sheets, which may have their samples in columns
 
 
 def orient(
-    hints: Hints, rows: Sequence[str], columns: Sequence[str], corner: str, layout: str | None, convention: str | None
+    hints: Hints, rows: Sequence[str], columns: Sequence[str], corner: str, layout: Layout, convention: str | None
 ) -> str:
     """Return where the samples are, ``"rows"`` or ``"columns"``, and tell why.
 
-    An axis without names is an empty sequence. `layout` names the table's format if that has features in rows.
+    An axis without names is an empty sequence.
     `convention` is the reason to take the samples from the rows if no name says otherwise.
     """
     if convention and not rows:  # numbered columns could match a sheet's numbers by chance
@@ -40,7 +43,7 @@ def orient(
         corner = ""
     for in_rows, in_columns, reason in _evidence(hints, rows, columns, corner, layout):
         if in_rows != in_columns:
-            surprising = bool(convention and in_columns and not hints.samples_in and not layout)
+            surprising = bool(convention and in_columns and not hints.samples_in and not layout.name)
             return taken_from("rows" if in_rows else "columns", reason, surprising)
     if convention:
         return taken_from("rows", convention)
@@ -61,24 +64,27 @@ def taken_from(samples_in: str, reason: str, surprising: bool = False) -> str:
 
 
 def _evidence(
-    hints: Hints, rows: Sequence[str], columns: Sequence[str], corner: str, layout: str | None
+    hints: Hints, rows: Sequence[str], columns: Sequence[str], corner: str, layout: Layout
 ) -> Iterator[tuple[bool, bool, str]]:
     """Yield, strongest first, whether a clue puts the samples in rows, whether in columns, and the clue."""
     yield hints.samples_in == "rows", hints.samples_in == "columns", "as asked"
-    yield False, layout is not None, f"as in every table of this layout ({layout})"
+    fixed = layout.name and layout.samples_in
+    yield fixed == "rows", fixed == "columns", f"as in every table of this layout ({layout.name})"
     in_rows, in_columns = _favoured(*(_share_listed(ids, hints.samples, whole=True) for ids in (rows, columns)))
     yield in_rows, in_columns, "since the sample sheet lists their ids"
     in_columns, in_rows = _favoured(*(_share_listed(ids, hints.features, whole=False) for ids in (rows, columns)))
     yield in_rows, in_columns, "since the other ids are those of the known features"
     genes_in_rows, genes_in_columns = are_features(rows), are_features(columns)
     yield genes_in_columns, genes_in_rows, "since the other ids name genes, proteins or probes"
-    in_rows, in_columns = (_mostly(layouts.SAMPLE_IDS, evenly_spaced(ids, 1000)) for ids in (rows, columns))
+    in_rows, in_columns = (_mostly(vocabulary.SAMPLE_IDS, evenly_spaced(ids, 1000)) for ids in (rows, columns))
     yield in_rows, in_columns, "since their ids are accessions, barcodes or file names"
     stems = _stems(rows), _stems(columns)
     yield _stems_fit(*stems), _stems_fit(*stems[::-1]), "going by the words in the numbered ids"
     corner = corner.lstrip("# ")
-    named = bool(layouts.SAMPLE_CORNER.fullmatch(corner)), bool(layouts.FEATURE_CORNER.fullmatch(corner))
+    named = bool(vocabulary.SAMPLE_CORNER.fullmatch(corner)), bool(vocabulary.FEATURE_CORNER.fullmatch(corner))
     yield *named, f"since the column of ids is headed {corner!r}"
+    in_rows, in_columns = _favoured(*(_share_listed(ids, hints.headers, whole=True) for ids in (rows, columns)))
+    yield in_rows, in_columns, "since the sample sheet's header lists their ids"
 
 
 def _stems(ids: Sequence[str]) -> list[str]:
@@ -88,7 +94,7 @@ def _stems(ids: Sequence[str]) -> list[str]:
 def _stems_fit(samples: list[str], features: list[str]) -> bool:
     """Whether either list of stems suits its role. G1 may be a group and S1 an item, so a letter needs support."""
     lettered = _mostly(_G, features) and (_mostly(_S, samples) or len(features) >= max(_MANY_GENES, len(samples)))
-    return lettered or _mostly(layouts.SAMPLE_STEMS, samples) or _mostly(layouts.FEATURE_STEMS, features)
+    return lettered or _mostly(vocabulary.SAMPLE_STEMS, samples) or _mostly(vocabulary.FEATURE_STEMS, features)
 
 
 def _mostly(pattern: re.Pattern[str], names: Sequence[str]) -> bool:
@@ -97,7 +103,7 @@ def _mostly(pattern: re.Pattern[str], names: Sequence[str]) -> bool:
 
 def _share_listed(ids: Sequence[str], lists: Sequence[Collection[str]], whole: bool) -> float:
     """Return the best list's overlap with `ids`, as a share of all `ids` or of the shorter of the two."""
-    present = set(ids) if lists else set()
+    present = set(ids) if any(lists) else set()
     shorter = (len(ids) if whole else min(len(ids), len(listed)) for listed in lists)
     return max((len(present.intersection(x)) / max(n, 1) for x, n in zip(lists, shorter, strict=True)), default=0)
 
@@ -109,5 +115,5 @@ def _favoured(a: float, b: float) -> tuple[bool, bool]:
 def are_features(ids: Sequence[str]) -> bool:
     """Whether ids are recognisably those of genes, proteins or probes."""
     sample = evenly_spaced(ids, 1000)
-    symbols = sum(bool(layouts.GENE_SYMBOLS.fullmatch(name.partition("|")[0])) for name in sample)
-    return _mostly(layouts.FEATURE_IDS, sample) or symbols >= max(2, _SYMBOL_SHARE * len(sample))
+    symbols = sum(bool(vocabulary.GENE_SYMBOLS.fullmatch(name.partition("|")[0])) for name in sample)
+    return _mostly(vocabulary.FEATURE_IDS, sample) or symbols >= max(2, _SYMBOL_SHARE * len(sample))

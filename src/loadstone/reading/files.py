@@ -2,69 +2,100 @@
 
 import io
 import unicodedata
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
-from xopen import xopen
-
-from loadstone.errors import InputError
+from loadstone import notes
+from loadstone.errors import InputError, examples
 from loadstone.memory import require_memory
 
-_JUDGED_CHARACTERS = 2**23  # a file's need of memory is estimated from this many
+_JUDGED_BYTES = 2**23  # a file's need of memory is estimated from this many
 _WAY_OUT = "Save it as .h5ad, .zarr or .npy, which are read from disk in blocks."
 
 
 @contextmanager
-def explained(path: Path, kind: str, faults: type[Exception] = Exception) -> Iterator[None]:
+def explained(path: Path, kind: str) -> Iterator[None]:
     """Turn a failure to read `path` as `kind` into an `InputError`.
 
-    Parsers of binary formats raise nearly any class on a damaged file, so by default all count as `faults`.
+    Parsers raise nearly any class on a damaged file, so all count. Enclose only the parser's own work.
     """
     try:
         if path.stat().st_size == 0 and path.is_file():
             raise InputError(f"{path} is empty. Export or download it again.")
         yield
-    except (InputError, MemoryError, Warning):
+    except (InputError, MemoryError, ImportError, Warning):
         raise
     except FileNotFoundError as error:
         raise InputError(f"{error.filename or path} does not exist. Check the path.") from None
+    except BlockingIOError:
+        raise InputError(f"{path} is locked by a program that has it open for writing. Close it there.") from None
     except (PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}. Check the path and its rights.") from None
-    except faults as error:
+    except Exception as error:
         cause = f"{path} is cut off, damaged or not {kind} ({str(error)[:200]})"
         raise InputError(f"{cause}. Export or download it again.") from error
 
 
+def is_hidden(name: str) -> bool:
+    """Whether a file is the system's and not the user's, as the ``._`` files are that macOS puts beside all others."""
+    return Path(name).name.startswith(".")
+
+
+def unpacked(stored: BinaryIO) -> BinaryIO:
+    """Return a stream of what `stored` holds, however that is compressed."""
+    from xopen import xopen
+
+    return xopen(stored, "rb", threads=0)
+
+
+def stored_bytes(path: Path) -> io.BytesIO:
+    """Return the bytes of a file, or of the one file in a zip archive."""
+    if path.suffix.lower() != ".zip":
+        require_memory(2 * path.stat().st_size, f"Reading {path}", _WAY_OUT)
+        return io.BytesIO(path.read_bytes())
+    with zipfile.ZipFile(path) as archive:
+        files = [file for file in archive.infolist() if not file.is_dir() and not is_hidden(file.filename)]
+        if len(files) != 1:
+            names = examples([file.filename for file in files]) or "no file"
+            raise InputError(f"{path} holds {names}. Unpack it, and give the one file or folder to read.")
+        require_memory(2 * files[0].file_size, f"Reading {path}", _WAY_OUT)
+        return io.BytesIO(archive.read(files[0]))
+
+
 def text_lines(path: Path) -> list[str]:
     """Return the lines of a text file, which may be compressed, without their line ends."""
-    not_text = (
-        f"{path} is not text in UTF-8, nor in UTF-16 with a byte-order mark. If it is a table, save it as "
-        '"CSV UTF-8" or as .xlsx. If it is an archive, unpack it first.'
+    from bs4 import UnicodeDammit
+
+    decoded = UnicodeDammit(_content(path) or b"\n", user_encodings=["utf-8", "windows-1252"])
+    text, encoding, is_garbled = (
+        decoded.unicode_markup,
+        decoded.original_encoding,
+        decoded.contains_replacement_characters,
     )
-    with explained(path, "a text file"), path.open("rb") as named:
-        raw = open(named.fileno(), "rb", closefd=False)  # noqa: SIM115  # given no name, xopen goes by the content
-        stream: Any = xopen(raw, "rb", threads=0)
-        encoding = "utf-16" if stream.peek(2)[:2] in (BOM_UTF16_LE, BOM_UTF16_BE) else "utf-8-sig"
-        try:
-            with io.TextIOWrapper(stream, encoding=encoding) as text:
-                lines = text.readlines(_JUDGED_CHARACTERS)
-                if len(start := "".join(lines)) >= _JUDGED_CHARACTERS and raw.seekable():
-                    needed = _bytes_to_parse(start) * path.stat().st_size / raw.tell()
-                    require_memory(needed, f"Reading {path} as text", _WAY_OUT)
-                lines += text.readlines()
-        except UnicodeError:
-            raise InputError(not_text) from None
-    for number, line in enumerate(lines, 1):
-        if "\0" in line:
-            raise InputError(f"Line {number:,} holds binary data, so {not_text}")
-        # macOS stores an accent apart from its letter; ids must match either way.
-        lines[number - 1] = unicodedata.normalize("NFC", line.removesuffix("\n"))
-    return lines or [""]
+    del decoded  # and the bytes with it
+    if text is None or is_garbled or "\0" in text:
+        raise InputError(
+            f"{path} holds binary data, or text that is not UTF-8, Windows-1252, or UTF-16 with a byte-order mark. "
+            'If it is a table, save it as "CSV UTF-8" or as .xlsx. If it is an archive, unpack it first.'
+        )
+    if encoding == "windows-1252":
+        notes.remark("reading", f"Read {path.name} as Western European text from Windows, since it is not UTF-8.")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # macOS stores an accent apart from its letter; ids must match either way.
+    return [unicodedata.normalize("NFC", line) for line in text.split("\n")]
 
 
-def _bytes_to_parse(text: str) -> int:
-    """The text is held twice, as lines and as rows of cells; each number takes 8 bytes and each line about 200."""
-    return 2 * len(text) + 8 * max(text.count(separator) for separator in "\t,; ") + 200 * text.count("\n")
+def _content(path: Path) -> bytes:
+    """Return a file's bytes, unpacked. One that cannot be parsed in the free memory is refused after its first part."""
+    with explained(path, "a text file"):
+        stored = stored_bytes(path)
+        size, stream = len(stored.getvalue()), unpacked(stored)
+        if len(start := stream.read(_JUDGED_BYTES)) == _JUDGED_BYTES:
+            # The text is held twice, as lines and as rows of cells; each number takes 8 bytes and each line about 200.
+            needed = 2 * len(start) + 8 * max(map(start.count, b"\t,; ")) + 200 * start.count(b"\n")
+            require_memory(needed * size / stored.tell(), f"Reading {path} as text", _WAY_OUT)
+        return stored.getvalue() if stream is stored else start + stream.read()

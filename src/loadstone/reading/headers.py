@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,20 +12,16 @@ from loadstone import notes
 from loadstone.errors import InputError, counted, examples
 from loadstone.reading.cells import JOINT, Grid, evenly_spaced
 from loadstone.reading.columns import TextColumns
-from loadstone.reading.layouts import FEATURE_IDS, GENE_SYMBOLS, ONE_SAMPLE, TOOL_SUMMARIES, UNNAMED, Layout, names_ids
+from loadstone.reading.layouts import ONE_SAMPLE, TOOL_SUMMARIES, Layout
 from loadstone.reading.numerals import classify, sampled_kinds
+from loadstone.reading.vocabulary import FEATURE_IDS, GENE_SYMBOLS, UNNAMED, names_ids
 
-_TOP_ROWS = 200  # how far down a header is looked for
+TOP_ROWS = 200  # how far down a header is looked for
 _COMMENT = ("#", "```")
-_GEO_BEGIN, _GEO_END = "!series_matrix_table_begin", "!series_matrix_table_end"
 
 
-def matrix_table(grid: Grid) -> TextColumns:
+def plain_table(grid: Grid) -> TextColumns:
     """Find the header and body of a table of measurements."""
-    for i, row in enumerate(grid.rows[:_TOP_ROWS]):
-        for opening, reader in (r"\s*#1\.[23]\s*$", _gct), ("!series_|!sample_", _geo):
-            if re.match(opening, row, re.IGNORECASE):
-                return reader(grid.take(range(i, len(grid))))
     wide = _wide_rows(grid)
     number, text = sampled_kinds(grid.take(range((wide[0] + len(grid)) // 2, len(grid))))
     numeric = np.flatnonzero(number.sum(axis=0) > text.sum(axis=0))
@@ -32,7 +29,7 @@ def matrix_table(grid: Grid) -> TextColumns:
         return _headerless(grid, wide[0])
     header = max(candidates, key=lambda i: _merit_as_header(grid.cells(i)))
     others = {i: _kinds(grid, i, numeric) for i in candidates if i != header and not grid.cells(i)[0].startswith("#")}
-    return _headed(grid, header, trait_rows=[i for i, (numbers, words) in others.items() if words and not numbers])
+    return headed(grid, header, trait_rows=[i for i, (numbers, words) in others.items() if words and not numbers])
 
 
 def sheet_table(grid: Grid) -> TextColumns:
@@ -43,7 +40,7 @@ def sheet_table(grid: Grid) -> TextColumns:
     near = [*plain[:2], *(i for i in wide if i < plain[0])]
     cornered = (i for i in near if names_ids(first := grid.cells(i)[0]) and firsts[first] < 2)
     header = next(cornered, plain[0])
-    return _headed(grid.take(i for i in range(len(grid)) if i <= header or not grid.rows[i].startswith("#q2:")), header)
+    return headed(grid.take(i for i in range(len(grid)) if i <= header or not grid.rows[i].startswith("#q2:")), header)
 
 
 def _rows_above_values(grid: Grid, wide: list[int], numeric: np.ndarray) -> list[int]:
@@ -77,7 +74,7 @@ def _wide_rows(grid: Grid) -> list[int]:
         return sum(map(bool, map(str.strip, row.split(JOINT, 1000)[1:])))
 
     usual = np.median([filled(row) for row in evenly_spaced(grid.rows[len(grid) // 2 :], 10)])
-    top = grid.rows[:_TOP_ROWS]
+    top = grid.rows[:TOP_ROWS]
     wide = [i for i, row in enumerate(top) if 2 * filled(row) > usual]
     # R's header lacks the first cell, which matters when there are only two or three.
     above = wide[0] - 1 if wide else -1
@@ -126,14 +123,17 @@ def _headerless(grid: Grid, first: int) -> TextColumns:
     return TextColumns([""] * len(cells), body, named=False)
 
 
-def _headed(grid: Grid, header: int, trait_rows: Sequence[int] = (), layout: Layout | None = None) -> TextColumns:
-    """Line up the header, and any rows of traits, with the rows below."""
+def headed(
+    grid: Grid, header: int, trait_rows: Sequence[int] = (), layout: Layout | None = None, label_column: int = 0
+) -> TextColumns:
+    """Line up the header, and any rows of traits, with the rows below. A trait is named in `label_column`."""
     body = _body(grid, [i for i in range(header + 1, len(grid)) if i not in trait_rows], {header, *trait_rows})
-    table = TextColumns(_lined_up(grid.cells(header), body), body, layout)
-    _require_width(body, width := len(table.names))
+    names = _lined_up(grid.cells(header), body)
+    table = TextColumns(names, _untrimmed(body, width := len(names)), layout)
+    _require_width(table.body, width)
     for i in trait_rows:
         cells = (grid.cells(i) + [""] * width)[:width]
-        table.traits[cells[0] or f"line_{grid.lines[i]}"] = cells
+        table.traits[cells[label_column] or f"line_{grid.lines[i]}"] = cells
     return table
 
 
@@ -182,6 +182,24 @@ def _body(grid: Grid, rows: Sequence[int], used: set[int] | None = None) -> Grid
     return grid.take(data)
 
 
+def _untrimmed(body: Grid, width: int) -> Grid:
+    """Give back the empty cells that were trimmed from the ends of the rows, if that is plainly what happened.
+
+    Then no row ends in an empty cell, and either empty cells stand elsewhere or only words are lacking. A row that
+    has lost a cell in another way is left to be refused.
+    """
+    lacking = [width - 1 - row.count(JOINT) for row in body.rows]
+    if sum(count > 0 for count in lacking) < 2 or body.separator == " " or any(x.endswith(JOINT) for x in body.rows):
+        return body
+    padded = replace(body, rows=[row + JOINT * count for row, count in zip(body.rows, lacking, strict=True)])
+    only_words = min(lacking) == 0 and not sampled_kinds(padded)[0][:, width - max(lacking) :].any()
+    if not only_words and not any(JOINT * 2 in row for row in body.rows):
+        return body
+    short = counted(sum(count > 0 for count in lacking), "row")
+    notes.remark("reading", f"Took the cells that {short} lack at the end as empty, since none ends in a separator.")
+    return padded
+
+
 def _require_width(body: Grid, width: int) -> None:
     for i, row in enumerate(body.rows):
         found = row.count(JOINT) + 1
@@ -195,54 +213,3 @@ def _require_width(body: Grid, width: int) -> None:
                 f"{body.place(i)} has {found:,} cells where {width:,} are expected. Name every column, and put "
                 "quotes round any cell that holds the separator."
             )
-
-
-def _gct(grid: Grid) -> TextColumns:
-    """Read a GCT file, whose second line counts its rows, columns, row metadata and column metadata."""
-    sizes = grid.rows[1].split() if len(grid) > 2 else []
-    if len(sizes) not in (2, 4) or not all(re.fullmatch("[0-9]{1,9}", size) for size in sizes):
-        raise InputError(f"{grid.name} starts as a GCT file, but its sizes or header do not follow. Save it again.")
-    p, n, described, traits = (*map(int, sizes), 1, 0)[:4]
-    layout = Layout("GCT", leading=1 + described, strict=True, id_column=0)
-    with notes.collected():  # its first two lines are no titles
-        table = _headed(grid, 2, range(3, min(3 + traits, len(grid))), layout)
-    found = len(table.body), len(table.names) - layout.leading
-    if found != (p, n):
-        raise InputError(
-            f"{grid.name} declares {counted(p, 'feature')} and {counted(n, 'sample')} but holds {found[0]:,} and "
-            f"{found[1]:,}. It may be cut off; if you edited it, correct the sizes on its second line."
-        )
-    return table
-
-
-def _geo(grid: Grid) -> TextColumns:
-    """Read a GEO series matrix, with the sample traits that stand above its table."""
-    keys = [row.split(JOINT, 1)[0].strip().lower() for row in grid.rows]
-    if _GEO_BEGIN not in keys or _GEO_END not in keys:
-        raise InputError(f"{grid.name} lacks the line {_GEO_END}, so it is cut off. Download it again.")
-    begin, end = keys.index(_GEO_BEGIN), keys.index(_GEO_END)
-    if end - begin < 3:
-        raise InputError(
-            f"{grid.name} describes samples but holds no values, as is usual for sequencing studies. "
-            "Give the table of counts from the series' supplementary files."
-        )
-    layout = Layout("GEO series matrix", leading=1, strict=True, id_column=0)
-    table = _headed(grid.take(range(begin + 1, end)), 0, layout=layout)
-    width = len(table.names)
-    for i, key in enumerate(keys[:begin]):
-        cells = grid.cells(i)[1:width]
-        if key.startswith("!sample_characteristics"):
-            _add_characteristics(table, cells, suffix="_ch2" * key.endswith("ch2"))
-        elif re.match("!sample_(title|source_name|organism|platform_id)", key) and len(set(cells)) > 1:
-            table.traits[key.removeprefix("!sample_")] = ["", *cells, *[""] * (width - 1 - len(cells))]
-    return table
-
-
-def _add_characteristics(table: TextColumns, cells: list[str], suffix: str) -> None:
-    """A sample that lacks a trait has its later ones moved up, so each cell goes by its own key."""
-    for j, cell in enumerate(cells, 1):
-        name, colon, value = cell.partition(":")
-        name, value = (name.strip(), value.strip()) if colon else ("characteristics", cell)
-        if value:
-            column = table.traits.setdefault(name + suffix, [""] * len(table.names))
-            column[j] = f"{column[j]}; {value}" if column[j] else value

@@ -4,8 +4,8 @@ from functools import cache
 
 from loadstone.reading.cells import ends
 from loadstone.reading.columns import Columns, FrameColumns
-from loadstone.reading.layouts import POSITION, UNNAMED, names_ids
 from loadstone.reading.numerals import classify
+from loadstone.reading.vocabulary import POSITION, UNNAMED, names_ids
 
 
 def find_id_column(table: Columns, columns: list[int], texts: set[int]) -> int | None:

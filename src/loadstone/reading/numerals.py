@@ -15,7 +15,7 @@ from loadstone.reading.cells import JOINT, Grid, evenly_spaced
 
 # "None" and "-" can be levels of a trait, so they are missing only among numbers.
 _MISSING_TEXT = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null"})
-_MISSING = _MISSING_TEXT | {"none", "missing", "filtered", "-nan", "#na", "n.a.", "-", "--", "–", ".", "?"}
+_MISSING = _MISSING_TEXT | {"none", "missing", "filtered", "-nan", "#na", "n.a.", "no data", "-", "--", "–", ".", "?"}
 _SPELLINGS = sorted({case(word) for word in _MISSING for case in (str, str.upper, str.title)} | {"NaN"})
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.IGNORECASE | re.ASCII)
 # Wider than what is accepted: a column of "1 234" or "<0.5" is a faulty measurement, not an annotation.

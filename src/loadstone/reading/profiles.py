@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from loadstone import notes
 from loadstone.errors import InputError, counted, examples
 from loadstone.memory import require_memory
-from loadstone.reading.layouts import MEASURE_SUFFIX
+from loadstone.notes import Note
 
 _BYTES_PER_ID = 120  # a short Python string, and its place in a hash table
-_NAMES_LOOKED_AT = 5_000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
@@ -28,6 +28,7 @@ class Profiles:
     sample_annotations, feature_annotations : tables of n and p rows, in the order of the ids.
     notes : what was read, which way round and why, and what was set aside.
     source : the file or folder that was read, if any.
+    set_aside : for each reason, a note with the ids of the samples and features that were left out.
     """
 
     values: Any
@@ -37,6 +38,7 @@ class Profiles:
     feature_annotations: pd.DataFrame
     notes: tuple[str, ...] = ()
     source: Path | None = None
+    set_aside: tuple[Note, ...] = ()
 
     def __post_init__(self) -> None:
         shape = tuple(self.values.shape)
@@ -59,7 +61,6 @@ def labelled(values: Any, samples: pd.DataFrame, features: pd.DataFrame) -> Prof
             f"Sample ids are repeated: {examples(repeated)}. Give each sample its own id. If these are "
             "features, say which way round the table is with --samples-in (samples_in= in Python)."
         )
-    _require_one_measure(samples.index[:_NAMES_LOOKED_AT])
     return Profiles(
         values=values,
         sample_ids=samples.index,
@@ -69,15 +70,17 @@ def labelled(values: Any, samples: pd.DataFrame, features: pd.DataFrame) -> Prof
     )
 
 
-def _require_one_measure(ids: pd.Index) -> None:
-    """Refuse a table that gives each sample twice, as S1_count and S1_fpkm."""
-    parts = [match.groups() for name in ids if (match := MEASURE_SUFFIX.fullmatch(name))]
-    measures = sorted({measure.lower() for _, measure in parts})
-    if len(measures) > 1 and len({sample for sample, _ in parts}) < len(parts):
-        raise InputError(
-            f"The table holds several measures of each sample ({examples(measures)}), which would pass for further "
-            "samples. Keep the columns of one measure; counts are best."
-        )
+def require_no_layer(layer: str | None, name: str) -> None:
+    """Refuse a choice of layer where there is only one matrix."""
+    if layer is not None:
+        raise InputError(f"There is no layer {layer!r} in {name}, which holds one matrix. Leave out the layer.")
+
+
+def set_aside(noun: str, ids: Iterable[str], reason: str, text: str = "", *, warns: bool = False) -> None:
+    """List samples or features as left out, and tell the reader `text`, if there is any."""
+    notes.set_aside(reason, **{f"{noun}s": ids})
+    if text:
+        (notes.warn if warns else notes.remark)("reading", text)
 
 
 def repeated_ids(ids: pd.Index) -> pd.Index:

@@ -12,14 +12,16 @@ import pandas as pd
 from loadstone import notes
 from loadstone.errors import InputError, counted, examples, require_choice
 from loadstone.memory import require_memory
-from loadstone.reading import array_formats, matrix_market
+from loadstone.reading import array_formats, cell_ranger
 from loadstone.reading.cells import WORKBOOKS, read_grids
 from loadstone.reading.columns import FrameColumns, TextColumns
 from loadstone.reading.direction import Hints
 from loadstone.reading.files import explained, text_lines
-from loadstone.reading.headers import matrix_table, sheet_table
-from loadstone.reading.profiles import Profiles, repeated_ids
-from loadstone.reading.sheets import Sheet, join
+from loadstone.reading.headers import sheet_table
+from loadstone.reading.preambles import matrix_table
+from loadstone.reading.profiles import Profiles, repeated_ids, require_no_layer
+from loadstone.reading.sheet_keys import Sheet
+from loadstone.reading.sheets import join
 from loadstone.reading.tables import table_profiles
 
 SheetSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -37,46 +39,58 @@ def read(
     samples_in: str | None = None,
     layer: str | None = None,
     known_features: Iterable[str] | None = None,
+    sample_id_column: str | None = None,
+    feature_id_column: str | None = None,
 ) -> Profiles:
     """Read a matrix of measurements with its ids and annotations.
 
     Parameters
     ----------
-    path : delimited text (which may be gzipped), xlsx, Parquet, npy, h5ad, a Zarr store or a 10x folder.
-        A DataFrame, an AnnData, an array or `Profiles` is taken as well, and is not changed.
-    samples, features : sheets of annotations, as files or DataFrames. They are joined by id.
-    samples_in : ``"rows"`` or ``"columns"``. By default the format and the ids decide, and a table that
-        gives no clue is refused.
-    layer : the matrix to take from a source that has several: an AnnData's layer or ``"raw"``, a
-        workbook's worksheet, or a 10x folder's type of feature.
-    known_features : ids that the features are expected to have, as a further clue to the way round.
+    path : path, DataFrame, AnnData, array or Profiles
+        Delimited text (which may be compressed), xlsx, Parquet, npy, h5ad, a Zarr store, or Cell Ranger's folder
+        or HDF5 file. What is already in memory is not changed.
+    samples, features : path or DataFrame, optional
+        Sheets of annotations. They are joined by id.
+    samples_in : {"rows", "columns"}, optional
+        By default the format and the ids decide, and a table that gives no clue is refused.
+    layer : str, optional
+        The matrix to take from a source that has several: an AnnData's layer or ``"raw"``, a workbook's worksheet,
+        Cell Ranger's type of feature, or a table's measure, such as ``"iBAQ"``.
+    known_features : iterable of str, optional
+        Ids that the features are expected to have. They are a clue to the way round, and are never set aside.
+    sample_id_column, feature_id_column : str, optional
+        The heading of the ids in each sheet. By default it is the column that matches them.
 
     Returns
     -------
-    Profiles : with (n, p) values, and notes on every decision that was made.
+    Profiles
+        With (n, p) values, and notes on every decision that was made.
     """
     require_choice("samples_in", samples_in, (None, "rows", "columns"))
-    sheets = {"sample": _sheets(samples, "sample"), "feature": _sheets(features, "feature")}
-    listed = {noun: [cells for sheet in sheets[noun] for cells in sheet.texts] for noun in sheets}
-    if known_features is not None:
-        listed["feature"].append([str(name) for name in known_features])
-    hints = Hints(samples_in, listed["sample"], listed["feature"])
-
+    headings = {"sample": sample_id_column, "feature": feature_id_column}
+    with notes.collected() as about_sheets:
+        sheets = {"sample": _sheets(samples, "sample"), "feature": _sheets(features, "feature")}
+    hints = _hints(samples_in, sheets, [] if known_features is None else list(map(str, known_features)))
     with notes.collected(pass_on=True) as told:
         profiles = _profiles(path, hints, layer)
-        for noun in filter(sheets.get, sheets):
-            joined: Any = {f"{noun}_annotations": join(getattr(profiles, f"{noun}_annotations"), sheets[noun], noun)}
+        for note in about_sheets:
+            notes.tell(note)
+        for noun in (noun for noun in sheets if sheets[noun] or headings[noun]):
+            field = f"{noun}_annotations"
+            joined: Any = {field: join(getattr(profiles, field), sheets[noun], noun, headings[noun])}
             profiles = replace(profiles, **joined)
-    return replace(profiles, notes=(*profiles.notes, *map(str, told))) if told else profiles
+    texts = (*profiles.notes, *(note.text for note in told if note.kind != notes.SET_ASIDE))
+    left_out = (*profiles.set_aside, *(note for note in told if note.kind == notes.SET_ASIDE))
+    return replace(profiles, notes=texts, set_aside=left_out) if told else profiles
 
 
 def read_gene_sets(path: str | os.PathLike[str]) -> dict[str, list[str]]:
-    """Read a GMT file, which may be gzipped: on each line a name, a description and the genes, between tabs."""
+    """Read a GMT file, which may be compressed: on each line a name, a description and the genes, between tabs."""
     sets: dict[str, list[str]] = {}
     lines = text_lines(Path(path).expanduser())
     for number, line in enumerate(lines, 1):
         cells = [cell.strip().strip('"') for cell in line.split("\t")]
-        if not any(cells) or line.startswith(("#", "```")):
+        if not any(cells) or (line.startswith(("#", "```")) and not any(cells[2:])):
             continue
         if len(cells) < 2 or not cells[0]:
             raise InputError(
@@ -91,10 +105,15 @@ def read_gene_sets(path: str | os.PathLike[str]) -> dict[str, list[str]]:
     return sets
 
 
+def _hints(samples_in: str | None, sheets: dict[str, list[Sheet]], known: list[str]) -> Hints:
+    samples, features = ([cells for sheet in sheets[noun] for cells in sheet.texts] for noun in ("sample", "feature"))
+    return Hints(samples_in, samples, [*features, known], known, [sheet.table.names[1:] for sheet in sheets["sample"]])
+
+
 def _profiles(data: Any, hints: Hints, layer: str | None) -> Profiles:
     """Read the matrix. Then tell its size, which way round it was, and all else that was decided on the way."""
     if isinstance(data, Profiles):
-        array_formats.require_no_layer(layer, "the profiles")
+        require_no_layer(layer, "the profiles")
         if hints.samples_in == "columns":
             raise InputError("Profiles have their samples in rows. Give samples_in when you read the file.")
         return data
@@ -104,7 +123,7 @@ def _profiles(data: Any, hints: Hints, layer: str | None) -> Profiles:
     (n, p), origin = profiles.values.shape, f" from {source.name}" if source else ""
     notes.remark("reading", f"Read {counted(n, 'sample')} × {counted(p, 'feature')}{origin}.")
     for note in sorted(decisions, key=lambda note: note.kind != "direction"):
-        notes.tell(replace(note, kind="reading"))
+        notes.tell(replace(note, kind="reading") if note.kind == "direction" else note)
     if len(repeated := repeated_ids(profiles.feature_ids)):
         notes.remark("reading", f"Kept every feature of the repeated ids {examples(repeated)}.")
     return replace(profiles, source=source)
@@ -113,27 +132,34 @@ def _profiles(data: Any, hints: Hints, layer: str | None) -> Profiles:
 def _from_memory(data: Any, hints: Hints, layer: str | None) -> Profiles:
     if not isinstance(data, pd.DataFrame) and hasattr(data, "obs") and hasattr(data, "layers"):
         return array_formats.anndata_profiles(data, hints.samples_in, layer)
-    array_formats.require_no_layer(layer, f"the {type(data).__name__}")
-    if isinstance(data, pd.DataFrame):
-        return table_profiles(FrameColumns(data, "the DataFrame"), hints, "as is the rule for a DataFrame")
+    if isinstance(data := as_pandas(data), pd.DataFrame):
+        return table_profiles(FrameColumns(data, "the DataFrame"), hints, layer, "as is the rule for a DataFrame")
+    require_no_layer(layer, f"the {type(data).__name__}")
     return array_formats.array_profiles(data, hints.samples_in)
+
+
+def as_pandas(table: Any) -> Any:
+    """Return a table of polars or Arrow as pandas' own, and anything else as it is."""
+    table = table.collect() if hasattr(table, "collect_schema") and hasattr(table, "collect") else table
+    return table.to_pandas() if hasattr(table, "to_pandas") and hasattr(table, "schema") else table
 
 
 def _from_file(path: Path, hints: Hints, layer: str | None) -> Profiles:
     suffix = path.suffix.lower()
-    with explained(path, "a file", faults=OSError):
+    with explained(path, "a file"):
         is_zarr = path.is_dir() and any((path / marker).exists() for marker in _ZARR_MARKERS)
     if is_zarr:
         return array_formats.read_zarr(path, hints.samples_in, layer)
     if suffix in _HDF5:
-        return array_formats.read_h5ad(path, hints.samples_in, layer)
-    if (path.is_dir() and suffix not in _PARQUET) or path.name.lower().endswith(matrix_market.SUFFIXES):
-        return matrix_market.read_10x(path, hints.samples_in, layer)
-    if suffix not in WORKBOOKS:
-        array_formats.require_no_layer(layer, str(path))
+        return array_formats.read_hdf5(path, hints.samples_in, layer)
+    if (path.is_dir() and suffix not in _PARQUET) or path.name.lower().endswith(cell_ranger.SUFFIXES):
+        return cell_ranger.read_folder(path, hints.samples_in, layer)
     if suffix == ".npy":
+        require_no_layer(layer, str(path))
         return array_formats.read_npy(path, hints.samples_in)
-    return table_profiles(_parquet(path) if suffix in _PARQUET else _largest_table(path, layer), hints)
+    if suffix in WORKBOOKS:
+        return table_profiles(_largest_table(path, layer), hints)
+    return table_profiles(_parquet(path) if suffix in _PARQUET else _largest_table(path, None), hints, layer)
 
 
 def _largest_table(path: Path, worksheet: str | None) -> TextColumns:
@@ -155,13 +181,14 @@ def _parquet(path: Path) -> FrameColumns:
             # The numbers are held by Arrow, by pandas and as one matrix.
             size = 3 * 8 * stored.num_rows * stored.num_columns
             require_memory(size, f"Reading {path}", "Save it as .h5ad, .zarr or .npy, which are read in blocks.")
-        return FrameColumns(pd.read_parquet(path), path.name)
+        frame = pd.read_parquet(path)
+    return FrameColumns(frame, path.name)
 
 
 def _sheets(source: SheetSource | None, noun: str) -> list[Sheet]:
     if source is None:
         return []
-    if isinstance(source, pd.DataFrame | pd.Series):
+    if isinstance(source := as_pandas(source), pd.DataFrame | pd.Series):
         return [Sheet(FrameColumns(pd.DataFrame(source), f"the {noun} sheet"))]
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"The {noun} sheet must be a path or a DataFrame, not a {type(source).__name__}.")

@@ -1,184 +1,168 @@
 """From a table's columns to profiles: which are measurements, and which describe them."""
 
 import re
-from dataclasses import dataclass
-from itertools import compress, permutations, takewhile
+from dataclasses import replace
+from itertools import chain, compress, permutations
 
 import numpy as np
 import pandas as pd
 
 from loadstone import notes
 from loadstone.errors import InputError, counted, examples
-from loadstone.reading import layouts
+from loadstone.reading import strays, vocabulary
 from loadstone.reading.cells import ends, evenly_spaced
 from loadstone.reading.columns import Columns, annotation_frame, texts_and_blanks
 from loadstone.reading.direction import Hints, are_features, orient
 from loadstone.reading.id_column import find_id_column
-from loadstone.reading.layouts import ANNOTATIONS, LAYOUTS, PLAIN, Layout
+from loadstone.reading.layouts import LAYOUTS, PLAIN, TOOL_SUMMARIES, Layout
+from loadstone.reading.measures import Measure, choose_measure, measures_of
 from loadstone.reading.numerals import typed
-from loadstone.reading.profiles import Profiles, labelled, numbered_ids, text_ids
+from loadstone.reading.profiles import Profiles, labelled, numbered_ids, require_no_layer, set_aside, text_ids
+from loadstone.reading.sifting import Parts, drop_columns_by_name, drop_rows_by_name, without_strays, without_void_rows
+from loadstone.reading.tidying import tidied
+from loadstone.reading.vocabulary import ANNOTATIONS, any_of
 
 _NARROW = 20  # columns; a long table has no more
-_FEW_SAMPLES = 3
-# A column is unlike the samples if its size is this far outside their range, or if it lacks their common profile.
-_OTHER_SIZE, _SHARED_PROFILE, _NO_PROFILE = 10.0, 0.7, 0.3
 
 
-@dataclass(slots=True)
-class _Parts:
-    """What a table's rows and columns are taken to be. Each step narrows `rows` or `measured`."""
-
-    table: Columns
-    layout: Layout
-    columns: list[int]  # all but padding and row numbers
-    id_column: int | None
-    ids: list[str]  # one for every row of the table; empty where it has none
-    rows: list[int]
-    measured: list[int]
-
-    @property
-    def headings(self) -> list[str]:
-        return [self.table.names[j] for j in self.measured]
-
-
-def table_profiles(table: Columns, hints: Hints, convention: str | None = None) -> Profiles:
+def table_profiles(table: Columns, hints: Hints, layer: str | None = None, convention: str | None = None) -> Profiles:
     """Label a table. `convention` is the reason to take its samples from rows, unless a clue says not."""
-    parts = _first_look(table)
+    parts = _first_look(table, hints, layer)
     _require_wide(parts)
-    row_ids, headings = list(filter(None, parts.ids)), list(filter(None, parts.headings))
-    corner = table.names[parts.id_column] if parts.id_column is not None and row_ids else ""
-    in_rows = orient(hints, row_ids, headings, corner, parts.layout.name or None, convention) == "rows"
-    row_noun, column_noun = ("sample", "feature") if in_rows else ("feature", "sample")
-    listed = set() if in_rows else max(map(set(headings).intersection, hints.samples), key=len, default=set())
+    _settle_direction(parts, hints, convention)
+    if parts.row_numbers is not None:
+        reason, text = f"not a {parts.nouns[1]}: it holds row numbers", "Set aside the row numbers in the first column."
+        set_aside(parts.nouns[1], filter(None, [parts.row_numbers]), reason, text)
+    drop_rows_by_name(parts)
     if not parts.layout.strict:
-        _drop_by_name(parts, row_noun, listed)
+        drop_columns_by_name(parts, layer)
+    if parts.measure is None:
+        require_no_layer(layer, table.name)
+    _require_values(table, len(parts.rows), parts.measured)
     values = table.numbers(parts.rows, parts.measured)
     if isinstance(values, np.ndarray):
-        values = _without_void_rows(parts, _without_strays(parts, values, listed))
-    by_row, by_column = _row_labels(parts, row_noun), _column_labels(parts, column_noun)
-    return labelled(values, by_row, by_column) if in_rows else labelled(values.T, by_column, by_row)
+        values = without_void_rows(parts, values if parts.layout.strict else without_strays(parts, values))
+        if parts.layout.missing is not None:
+            values[values == parts.layout.missing] = np.nan
+    by_row, by_column = _row_labels(parts), _column_labels(parts)
+    if parts.nouns[0] == "sample":
+        return labelled(values, tidied(by_row), by_column)
+    return labelled(values.T, tidied(by_column), by_row)
 
 
-def _first_look(table: Columns) -> _Parts:
-    """Find the layout, the ids, and the rows and columns that may be measurements, either way round."""
-    texts, blanks = texts_and_blanks(table)
-    columns = [j for j, name in enumerate(table.names) if name or j not in blanks]
+def _first_look(table: Columns, hints: Hints, layer: str | None) -> Parts:
+    """Find the layout, the ids, and the columns that may be measurements, either way round."""
+    blanks = texts_and_blanks(table, [j for j, name in enumerate(table.names) if not name])[1]
+    columns = [j for j in range(len(table.names)) if j not in blanks]
     _require_values(table, table.n_rows, columns)
     layout = table.layout or _layout(table, columns)
-    if layout.id_column is not None and layout.id_column < len(columns):
-        id_column: int | None = columns[layout.id_column]
-    else:
-        id_column = find_id_column(table, columns, texts)
-        if id_column in columns[1:2] and layouts.UNNAMED.fullmatch(table.names[columns[0]]):
-            notes.remark("reading", "Set aside the row numbers in the first column.")
-            columns = columns[1:]
-    ids = [""] * table.n_rows if id_column is None else table.text([id_column])[0]
-    parts = _Parts(table, layout, columns, id_column, ids, list(range(table.n_rows)), columns[layout.leading :])
-    _drop_summary_rows(parts)
+    parts = Parts(table, layout, columns, columns[layout.leading :], list(range(table.n_rows)))
+    if layout.measures and hints.samples_in != "rows":
+        _take_tools_measure(parts, hints, layer)
+    parts.texts = texts_and_blanks(table, parts.columns)[0]
+    _find_ids(parts)
     if not parts.layout.strict:
-        _drop_labels(parts, texts)
-    _require_values(table, len(parts.rows), parts.measured)
+        numeric = [j for j in parts.measured if j != parts.id_column and j not in parts.texts]
+        # A nameless column beside named ones is row numbers or somebody's sums more often than a sample.
+        parts.measured = [j for j in numeric if table.names[j]] or numeric
+    _require_values(table, table.n_rows, parts.measured)
     return parts
 
 
 def _layout(table: Columns, columns: list[int]) -> Layout:
     """Recognise a tool by the ends of its header."""
     header = "".join(f"{table.names[j]}\t" for j in ends(columns, 200))
-    layout = next((each for each in LAYOUTS if re.match(each.header, header, re.IGNORECASE)), PLAIN)
+    layout = next((each for each in LAYOUTS if any_of(each.header).match(header)), PLAIN)
     if layout.refusal and not (layout.may_hold_samples and _holds_samples(table, layout)):
         raise InputError(f"{table.name} comes from {layout.name} and {layout.refusal}")
     return layout
 
 
 def _holds_samples(table: Columns, layout: Layout) -> bool:
-    names = filter(None, compress(table.names, table.plainly_numeric()))
-    return sum(layout.measures(name) and not ANNOTATIONS["feature"].fullmatch(name) for name in names) >= _FEW_SAMPLES
+    described = any_of(layout.annotations, ANNOTATIONS["feature"].pattern, "")
+    return sum(not described.fullmatch(x) for x in compress(table.names, table.plainly_numeric)) >= strays.FEW_SAMPLES
 
 
-def _drop_summary_rows(parts: _Parts) -> None:
-    """Drop the rows that sum up the others. They may give the layout away."""
-    end = _before_totals(parts.ids)
-    found = {i: name for i, name in enumerate(parts.ids) if i >= end or layouts.TOOL_SUMMARIES.fullmatch(name)}
-    if found:
-        notes.remark("reading", f"Set aside {counted(len(found), 'summary row')}: {examples(found.values())}.")
-        parts.rows = [i for i in parts.rows if i not in found]
-        tools = (each for each in LAYOUTS for name in found.values() if re.fullmatch(each.summary_rows, name, re.I))
-        parts.layout = next(tools, PLAIN) if parts.layout is PLAIN else parts.layout
+def _take_tools_measure(parts: Parts, hints: Hints, layer: str | None) -> None:
+    """Take the best measure that the tool has filled in. If people have renamed its columns, there is none."""
+    table = parts.table
+    if not (measures := measures_of(parts.layout, {j: table.names[j] for j in parts.columns})):
+        return
+    rows, listed = list(evenly_spaced(parts.rows, 50)), set().union(*hints.samples)
+    filled = (each for each in measures if np.nansum(abs(table.numbers(rows, list(each.samples)))))
+    _take_measure(parts, choose_measure(measures, layer, lambda j: table.names[j] in listed, chain(filled, measures)))
+    parts.layout = replace(parts.layout, strict=True)
 
 
-def _before_totals(names: list[str]) -> int:
-    """Count the names before any closing totals. Elsewhere "Total" may well be a sample, as in total RNA."""
-    return len(names) - len(list(takewhile(layouts.TOTALS.fullmatch, reversed(names))))
-
-
-def _drop_labels(parts: _Parts, texts: set[int]) -> None:
+def _take_measure(parts: Parts, measure: Measure) -> None:
+    """Keep one measure. Its samples' other columns would swamp the annotations, so they go altogether."""
     names = parts.table.names
-    numeric = [j for j in parts.measured if j != parts.id_column and j not in texts and parts.layout.measures(names[j])]
-    # A nameless column beside named ones is row numbers or somebody's sums more often than a sample.
-    parts.measured = [j for j in numeric if names[j]] or numeric
+    of_a_sample = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, measure.samples.values()))})(?![^\W_])")
+    others = {j for j in parts.columns[1:] if j not in measure.samples and of_a_sample.search(names[j])}
+    set_aside("sample", [names[j] for j in sorted(others)], "not a sample: another measure of one")
+    parts.columns = [j for j in parts.columns if j not in others]
+    parts.measure, parts.measured = measure, list(measure.samples)
 
 
-def _drop_by_name(parts: _Parts, row_noun: str, listed: set[str]) -> None:
-    """Drop the columns whose names say that they describe the rows, unless the sample sheet lists them."""
-
-    def without(pattern: re.Pattern[str], columns: list[int]) -> list[int]:
-        return [j for j in columns if (name := parts.table.names[j]) in listed or not pattern.fullmatch(name)]
-
-    parts.measured = without(ANNOTATIONS[row_noun], parts.measured[: _before_totals(parts.headings)])
-    if row_noun == "feature" and len(others := without(layouts.EFFECTS, parts.measured)) >= _FEW_SAMPLES:
-        parts.measured = others
-    _require_values(parts.table, len(parts.rows), parts.measured)
-
-
-def _without_strays(parts: _Parts, values: np.ndarray, listed: set[str]) -> np.ndarray:
-    """Drop the columns that the sample sheet lacks, and that differ wildly from those that it lists."""
-    known = np.array([name in listed for name in parts.headings])
-    if known.all() or known.sum() < _FEW_SAMPLES:
-        return values
-    part = pd.DataFrame(values[evenly_spaced(range(len(values)), 1000)])
-    sizes, ranks = part.abs().mean(), part.rank(pct=True)
-    other_size = (sizes > _OTHER_SIZE * sizes[known].max()) | (sizes < sizes[known].min() / _OTHER_SIZE)
-    with np.errstate(all="ignore"):  # a constant column has no correlation
-        likeness = ranks.corrwith(ranks.loc[:, known].mean(axis=1)).fillna(0)
-    other_profile = (likeness < _NO_PROFILE) & (likeness[known].median() > _SHARED_PROFILE)
-    odd = np.asarray(~known & (other_size | other_profile))
-    if not (strays := list(compress(parts.headings, odd))):
-        return values
-    why = "the sample sheet lacks and whose values are unlike the samples'"
-    notes.warn("reading", f"Left out {counted(len(strays), 'column')} that {why}: {examples(strays)}.")
-    parts.measured = list(compress(parts.measured, ~odd))
-    return values[:, ~odd]
+def _find_ids(parts: Parts) -> None:
+    """Find the column of ids. Row numbers in front of it go, and summaries among the ids may give the layout away."""
+    table, layout, columns = parts.table, parts.layout, parts.columns
+    named = [j for heading in map(any_of, layout.ids) for j in columns if heading.fullmatch(table.names[j])]
+    named += [] if layout.id_column is None else columns[layout.id_column :][:1]
+    parts.id_column = named[0] if named else find_id_column(table, columns, parts.texts)
+    if parts.id_column in columns[1:2] and vocabulary.UNNAMED.fullmatch(table.names[columns[0]]):
+        parts.row_numbers = table.names[columns[0]]
+        parts.columns, parts.measured = columns[1:], [j for j in parts.measured if j != columns[0]]
+    parts.ids = [""] * table.n_rows if parts.id_column is None else table.text([parts.id_column])[0]
+    if layout is PLAIN and (summary := next(filter(TOOL_SUMMARIES.fullmatch, parts.ids), None)):
+        parts.layout = next(each for each in LAYOUTS if any_of(each.summary_rows).fullmatch(summary))
 
 
-def _without_void_rows(parts: _Parts, values: np.ndarray) -> np.ndarray:
-    void = [k for k, i in enumerate(parts.rows) if not parts.ids[i] and np.isnan(values[k]).all()]
-    if not void or not any(parts.ids):
-        return values
-    notes.remark("reading", f"Set aside {counted(len(void), 'row')} with neither an id nor a value.")
-    parts.rows = np.delete(parts.rows, void).tolist()
-    return np.delete(values, void, axis=0)
+def _settle_direction(parts: Parts, hints: Hints, convention: str | None) -> None:
+    """Find what the rows are, and which ids the caller vouches for: those of the sample sheet and of a model."""
+    row_ids, headings = list(filter(None, parts.ids)), list(filter(None, parts.headings))
+    corner = parts.table.names[parts.id_column] if parts.id_column is not None and row_ids else ""
+    in_rows = orient(hints, row_ids, headings, corner, parts.layout, convention) == "rows"
+    parts.nouns = ("sample", "feature") if in_rows else ("feature", "sample")
+    listed = max(map(set(row_ids if in_rows else headings).intersection, hints.samples), key=len, default=set())
+    parts.vouched = {"sample": listed, "feature": set(hints.needed)}
 
 
-def _row_labels(parts: _Parts, noun: str) -> pd.DataFrame:
+def _row_labels(parts: Parts) -> pd.DataFrame:
     """Return the columns that are not measurements, indexed by the rows' ids."""
-    table, measured = parts.table, parts.measured
+    table, measured, noun = parts.table, parts.measured, parts.nouns[0]
     columns = sorted(set(parts.columns).difference(measured, [parts.id_column]))
-    frame = annotation_frame(table, columns, range(table.n_rows))
+    frame = annotation_frame(table, columns, parts.rows)
     if columns:
         # Text in the midst of the measurements may be one of them that went wrong.
-        amid = any(measured[0] < j < measured[-1] and not ANNOTATIONS[noun].fullmatch(table.names[j]) for j in columns)
-        say, count = notes.warn if amid and noun == "feature" else notes.remark, counted(len(columns), "column")
-        say("reading", f"Set aside {count} as {noun} annotations: {examples(frame.columns, 10)}.")
-    return frame.iloc[parts.rows].set_axis(_ids([parts.ids[i] for i in parts.rows], noun))
+        amid = (table.names[j] for j in parts.texts if measured[0] < j < measured[-1] and parts.measure is None)
+        say = notes.warn if noun == "feature" and not all(map(ANNOTATIONS[noun].fullmatch, amid)) else notes.remark
+        say(
+            "reading",
+            f"Set aside {counted(len(columns), 'column')} as {noun} annotations: {examples(frame.columns, 10)}.",
+        )
+    return _without_nulls(frame, parts.layout).set_axis(_ids([parts.ids[i] for i in parts.rows], noun))
 
 
-def _column_labels(parts: _Parts, noun: str) -> pd.DataFrame:
+def _column_labels(parts: Parts) -> pd.DataFrame:
     """Return the rows of traits, indexed by the ids of the measured columns."""
-    traits = parts.table.traits
-    ids = _ids([name.removeprefix(parts.layout.sample_prefix) for name in parts.headings], noun)
+    traits, noun = parts.table.traits, parts.nouns[1]
+    ids = _ids(
+        [parts.measure.samples.get(j, parts.table.names[j]) for j in parts.measured]
+        if parts.measure
+        else parts.headings,
+        noun,
+    )
     if traits:
         notes.remark("reading", f"Took {noun} annotations from the rows above the values: {examples(traits, 10)}.")
-    return pd.DataFrame({name: typed([cells[j] for j in parts.measured]) for name, cells in traits.items()}, index=ids)
+    frame = pd.DataFrame({name: typed([cells[j] for j in parts.measured]) for name, cells in traits.items()}, index=ids)
+    return _without_nulls(frame, parts.layout)
+
+
+def _without_nulls(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    if layout.missing is None:
+        return frame
+    return frame.mask(frame.isin([layout.missing, str(layout.missing), f"{layout.missing:.0f}"]))
 
 
 def _ids(ids: list[str], noun: str) -> pd.Index:
@@ -188,7 +172,7 @@ def _ids(ids: list[str], noun: str) -> pd.Index:
         return numbered_ids(noun, len(ids))
     if blank := [f"{noun}_{i}" for i, name in enumerate(ids, 1) if not name]:
         notes.warn("reading", f"Named {counted(len(blank), noun)} without an id by position: {examples(blank)}.")
-    if noun == "feature" and 0 < len(dates := list(filter(layouts.DATES.fullmatch, ids))) < len(ids) / 2:
+    if noun == "feature" and 0 < len(dates := list(filter(vocabulary.DATES.fullmatch, ids))) < len(ids) / 2:
         notes.warn(
             "reading",
             f"Some feature ids look like dates: {examples(dates)}. A spreadsheet does that to genes such as "
@@ -205,15 +189,15 @@ def _require_values(table: Columns, n_rows: int, columns: list[int]) -> None:
         )
 
 
-def _require_wide(parts: _Parts) -> None:
+def _require_wide(parts: Parts) -> None:
     """Refuse a long table: one in which two columns of labels repeat, and together tell the rows apart."""
     table, names = parts.table, parts.table.names
     if len(names) > _NARROW:
         return
-    labels = [j for j, name in enumerate(names) if j not in parts.measured or layouts.ID_NAME.fullmatch(name)]
+    labels = [j for j, name in enumerate(names) if j not in parts.measured or vocabulary.ID_NAME.fullmatch(name)]
     cells = dict(zip(labels, table.text(labels), strict=True))
     for a, b in permutations([j for j in labels if 1 < len(set(cells[j])) <= table.n_rows / 2], 2):
-        named = layouts.FEATURE_CORNER.fullmatch(names[a]) and layouts.SAMPLE_CORNER.fullmatch(names[b])
+        named = vocabulary.FEATURE_CORNER.fullmatch(names[a]) and vocabulary.SAMPLE_CORNER.fullmatch(names[b])
         if _crossed(cells[a], cells[b], expected=bool(named) or len(names) == len(labels) + 1):
             raise InputError(
                 f"{table.name} is a long table, with a row for each pair of {names[a]!r} and {names[b]!r}. "

@@ -1,0 +1,52 @@
+"""Samples that have failed. One that is fitted lies so far from the others that it becomes the first factor."""
+
+import numpy as np
+import pandas as pd
+
+from loadstone import notes
+from loadstone.errors import InputError, counted, examples
+from loadstone.matrix import Matrix
+from loadstone.matrix.products import ROWS
+from loadstone.preprocessing.recognition import appearance, detection_floor, recognise
+from loadstone.preprocessing.survey import Survey, survey
+
+FEWEST_SAMPLES = 3  # any two samples lie on one line
+_NEXT_TO_NOTHING = 1e-3  # of the median sample's total
+_MANY_VALUES = 20  # where the median sample has so many that are not zero, no sample lacks them all by chance
+
+
+def without_empty_samples(raw: Matrix, ids: pd.Index, feature_ids: pd.Index) -> tuple[Matrix, np.ndarray, Survey]:
+    """Return the other samples' values, their positions and their survey. That takes a pass, or two if any go."""
+    rows = _usable_samples(found := survey(raw, feature_ids), ids)
+    if len(rows) == len(ids):
+        return raw, rows, found
+    if len(rows) < FEWEST_SAMPLES:
+        raise InputError(
+            f"Only {examples(ids[rows])} hold values, and factors need {FEWEST_SAMPLES} samples. The others are empty "
+            "or nearly so. Check the file and its layer."
+        )
+    return (raw := raw.take(rows, ROWS)), rows, survey(raw, feature_ids)
+
+
+def _usable_samples(found: Survey, ids: pd.Index) -> np.ndarray:
+    """Return the positions of the samples that hold something, and set aside the others."""
+    samples, look = found.samples, appearance(found)
+    usable, filled = np.ones(len(ids), dtype=bool), samples.nonzero > 0
+    if not filled.any():
+        return np.flatnonzero(usable)
+    is_raw, floor = recognise(found, look)[0] != "none", detection_floor(found, look)
+    is_coded = look.whole == 1 and not is_raw  # a tumour may well have none of the mutations
+    zeros_tell = is_raw or (not is_coded and np.median(samples.nonzero[filled]) >= _MANY_VALUES)
+    at_floor = np.isclose(samples.level, abs(floor), rtol=1e-7, atol=0) if floor else False
+    faint = samples.total < _NEXT_TO_NOTHING * np.median(samples.total[filled])
+    for reason, failed in (
+        ("no value is observed", samples.observed == 0),
+        ("nothing is detected", (~filled & zeros_tell) | at_floor),
+        ("the values add up to less than a thousandth of the median sample's", faint & is_raw),
+    ):
+        if len(names := ids[usable & failed]):
+            text = f"Set aside {counted(len(names), 'sample')} in which {reason}: {examples(names)}."
+            notes.warn("step", text, samples=names)
+            notes.set_aside(reason, samples=names)
+        usable &= ~failed
+    return np.flatnonzero(usable)

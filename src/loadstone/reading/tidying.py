@@ -1,0 +1,89 @@
+"""Traits as people type them: a level in two spellings, a code for a gap, a date."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from loadstone import notes
+from loadstone.errors import examples
+
+_GAP_CODES = (-99999, -9999, -999, -888, -777, -666, -99, -9, 99, 999, 9999, 99999)
+_FAR = 3.0  # a code lies this many times the range of the other values away from them
+_GENOTYPE = re.compile(r"(?:([a-z])/?\1)+", re.IGNORECASE)  # Aa is not AA
+_DATE = re.compile(r"(\d{1,4}[-/. ]\w+[-/., ]+\d{1,4}|[a-z]+ \d+, \d{4}|\d\d[a-z]{3}\d{4})([ T]\d+:.*)?", re.IGNORECASE)
+# With spaces for all punctuation.
+_DAYS = ("%d %m", "%m %d", "%d %b", "%d %B", "%b %d", "%B %d")
+_DATE_FORMATS = ("%Y %m %d", "%Y %b %d", "%d%b%Y", *(f"{day} {year}" for day in _DAYS for year in ("%Y", "%y")))
+_SAMPLES_PER_BATCH = 3
+
+
+def tidied(traits: pd.DataFrame) -> pd.DataFrame:
+    """Return the samples' traits with such faults put right, and tell of each."""
+    columns = {}
+    for name, column in traits.items():
+        if column.dtype.kind in "if":
+            columns[name] = _without_gap_codes(column)
+        elif column.dtype != "category" and pd.api.types.infer_dtype(column) == "string":
+            column = column.mask(column.isin(["-666", "-999", "-9999"]))
+            columns[name] = dates if (dates := _as_dates(column)) is not None else _in_one_spelling(column)
+    return traits.assign(**{name: column for name, column in columns.items() if isinstance(name, str)})
+
+
+def _without_gap_codes(column: pd.Series) -> pd.Series:
+    """Take a number such as -999 as missing, if it cannot be one of the column's values."""
+    coded = column.isin(_GAP_CODES)
+    if not coded.any() or (others := column[~coded].dropna()).empty:
+        return column
+    low, high = float(others.min()), float(others.max())
+    reach = _FAR * (high - low) or np.inf
+    gaps = [code for code in column[coded].unique() if code < 0 <= low or not low - reach < code < high + reach]
+    if not gaps:
+        return column
+    ids = column.index[column.isin(gaps)]
+    notes.warn(
+        "reading",
+        f"Took {examples([int(code) for code in gaps])} in {column.name!r} as missing ({examples(ids)}), "
+        f"since its other values lie between {low:g} and {high:g}.",
+    )
+    return column.mask(column.isin(gaps))
+
+
+def _in_one_spelling(column: pd.Series) -> pd.Series:
+    """Give levels that differ only in case or spaces their most common spelling."""
+    counts = column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    spelling: dict[str, str] = {}
+    changes = {}
+    for level in counts.index:
+        key = "".join(level.split())
+        if (usual := spelling.setdefault(key if _GENOTYPE.fullmatch(key) else key.casefold(), level)) != level:
+            changes[level] = usual
+    # Where most values are one sample's own, they are ids; and where all would merge, case is what tells them apart.
+    if not changes or len(spelling) == 1 or len(spelling) > 0.8 * counts.sum():
+        return column
+    merged = examples([f"{level!r} as {usual!r}" for level, usual in changes.items()])
+    notes.remark("reading", f"In {column.name!r}, took {merged}, since they differ only in case or spaces.")
+    return column.replace(changes)
+
+
+def _as_dates(column: pd.Series) -> pd.Series | None:
+    """Return a column of dates as such. Dates that many samples share stay as they are, and are tested as batches."""
+    levels = column.dropna().unique()
+    if _SAMPLES_PER_BATCH * len(levels) <= column.count() or not all(map(_DATE.fullmatch, levels)):
+        return None
+    days, times = (column.str.extract(_DATE)[k] for k in (0, 1))
+    days = days.str.replace(r"\W+", " ", regex=True)
+    readings = [pd.to_datetime(days, format=each, errors="coerce") for each in _DATE_FORMATS]
+    if not (readings := [dates for dates in readings if dates.count() == column.count()]):
+        return None
+    if not all(readings[0].equals(other) for other in readings):
+        notes.warn(
+            "reading",
+            f"{column.name!r} is taken as text, since no date in it ({examples(levels, 3)}) shows whether the day or "
+            "the month comes first. Write them as 2024-03-31.",
+        )
+        return None
+    clock = pd.to_datetime("1970-01-01 " + times.str[1:], format="mixed", errors="coerce", utc=True).dt.tz_localize(
+        None
+    )
+    return readings[0] + (clock - pd.Timestamp(0)).fillna(pd.Timedelta(0))
