@@ -11,7 +11,8 @@ from loadstone.analysis.anndata_slots import annotate
 from loadstone.errors import InputError, counted
 from loadstone.projection import Projector
 from loadstone.results import Results
-from loadstone.saving.outputs import MODEL, write_folder
+from loadstone.saving.folder import MODEL, finish_interrupted
+from loadstone.saving.outputs import write_folder
 from loadstone.saving.storage import restore
 
 
@@ -87,6 +88,7 @@ def load(folder: str | os.PathLike[str]) -> Analysis:
 def model_path(folder: str | os.PathLike[str]) -> Path:
     """Return the model file of a results folder, or the file that was named instead."""
     path = Path(folder).expanduser()
+    finish_interrupted(path)
     if path.is_dir() and not (path := path / MODEL).exists():
         raise InputError(f"{path.parent} holds no {MODEL}. Give a folder that `loadstone fit` or Analysis.save wrote.")
     return path

@@ -2,6 +2,10 @@
 
 run.json lists the checksum of each file that was written with it. A file is ours only while it still has that
 checksum, so a table that someone has since edited is theirs.
+
+Many files cannot be moved at once. So the earlier tables go first, model.npz is replaced in one step, and the new
+tables come last: after a kill the folder loads, and holds no mix of two runs.
+The next load or save finishes the moves.
 """
 
 import hashlib
@@ -10,15 +14,15 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from loadstone.errors import InputError, examples
 
-RECORD = "run.json"
+RECORD, MODEL = "run.json", "model.npz"
 _PROGRAM = "loadstone"
-_STAGING = ".loadstone-unfinished-"
+_STAGING, _LOCK = ".loadstone-unfinished-", ".loadstone-lock"
 
 Writer = Callable[[Path], object]
 
@@ -36,6 +40,12 @@ def checksum(path: Path) -> str:
 def require_free(folder: Path, names: Iterable[str], inputs: Collection[Path] = ()) -> None:
     """Refuse `folder` unless files of these `names` can be written there at no loss. Nothing is created."""
     require_writable(folder)
+    if folder.is_dir():
+        with _locked(folder):
+            _require_no_loss(folder, names, inputs)
+
+
+def _require_no_loss(folder: Path, names: Iterable[str], inputs: Collection[Path]) -> None:
     ours = own_files(folder, inputs)
     if foreign := [name for name in (*names, RECORD) if os.path.lexists(folder / name) and name not in ours]:
         raise InputError(
@@ -75,20 +85,27 @@ def replace_results(
     folder: Path, writers: Mapping[str, Writer], record: Mapping[str, Any], inputs: Collection[Path] = ()
 ) -> None:
     """Write each named file and run.json, and remove our files of an earlier run. On any failure, nothing changes."""
-    require_free(folder, writers, inputs)
+    require_writable(folder)
     with _staging(folder) as staging:
-        new, old = staging / "new", staging / "old"
-        new.mkdir()
-        old.mkdir()
+        _finish_swaps(folder, inputs)
+        _require_no_loss(folder, writers, inputs)
+        (new := staging / "new").mkdir()
         for name, write in writers.items():
             _write_durably(new / name, write)
         listed = {"program": _PROGRAM, **record, "files": {name: checksum(new / name) for name in writers}}
         _write_durably(new / RECORD, lambda path: path.write_text(json.dumps(listed, indent=2) + "\n"))
-        require_free(folder, writers, inputs)  # writing may have taken minutes
-        moves = [(folder / name, old / name) for name in sorted(own_files(folder, inputs))]
-        _move_all([*moves, *((new / name, folder / name) for name in (*writers, RECORD))])
-    for abandoned in folder.glob(f"{_STAGING}*"):
-        shutil.rmtree(abandoned, ignore_errors=True)
+        _require_no_loss(folder, writers, inputs)  # writing may have taken minutes
+        (staging / "old").mkdir()  # which marks the new files as whole
+        _swap(folder, staging, inputs)
+        for abandoned in set(folder.glob(f"{_STAGING}*")) - {staging}:
+            shutil.rmtree(abandoned, ignore_errors=True)
+
+
+def finish_interrupted(folder: Path) -> None:
+    """Complete a save that was killed while it moved its files, if there is one and the folder may be changed."""
+    if any(folder.glob(f"{_STAGING}*/old")):
+        with suppress(OSError), _locked(folder):
+            _finish_swaps(folder, ())
 
 
 def replace_file(path: Path, write: Writer) -> None:
@@ -100,21 +117,58 @@ def replace_file(path: Path, write: Writer) -> None:
 
 @contextmanager
 def _staging(folder: Path) -> Iterator[Path]:
-    """Lend a new folder inside `folder`, from which a move needs no copy and no space."""
+    """Lend a new folder inside `folder`, from which a move needs no copy and no space. Others wait meanwhile."""
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder, ignore_cleanup_errors=True) as name:
+    with _locked(folder), tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder, ignore_cleanup_errors=True) as name:
         try:
-            yield Path(name)
+            yield folder / Path(name).name
         except OSError as error:
             if error.errno and error.filename is None:  # a failed write names no file
                 error.filename = str(folder.absolute())
             raise
 
 
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Keep other processes and threads from writing results in `folder`. The system frees the lock of one that dies."""
+    from filelock import FileLock
+
+    with FileLock(folder / _LOCK):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # filelock notices if the file that it waited for has gone, and makes another
+                (folder / _LOCK).unlink()
+
+
 def _write_durably(path: Path, write: Writer) -> None:
     write(path)
     with path.open("rb+") as file:  # some file systems tell of a full disk only now
         os.fsync(file.fileno())
+
+
+def _finish_swaps(folder: Path, inputs: Collection[Path]) -> None:
+    for staging in [old.parent for old in folder.glob(f"{_STAGING}*/old")]:
+        if (staging / "new" / RECORD).exists():
+            _swap(folder, staging, inputs)
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _swap(folder: Path, staging: Path, inputs: Collection[Path]) -> None:
+    """Make the moves that are left between the earlier results and the new ones, or else undo those that were made."""
+    new, old = staging / "new", staging / "old"
+    ours, listed = own_files(folder, inputs), _listing(new / RECORD)
+    waiting = sorted((path.name for path in new.iterdir()), key=lambda name: (name != MODEL, name == RECORD, name))
+    earlier = sorted((name for name in ours if name in waiting or name not in listed), key=lambda name: name != RECORD)
+    moves = [(folder / name, old / name) for name in earlier if name != MODEL]
+    moves += [(new / name, folder / name) for name in waiting if name in ours or not os.path.lexists(folder / name)]
+    if MODEL in earlier:
+        shutil.copy2(folder / MODEL, old / MODEL)
+    try:
+        _move_all(moves)
+    finally:
+        if MODEL in earlier and not (folder / MODEL).exists():
+            (old / MODEL).replace(folder / MODEL)
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:

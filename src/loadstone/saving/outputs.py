@@ -8,11 +8,11 @@ from loadstone import progress
 from loadstone.options import declared
 from loadstone.projection import Projector
 from loadstone.results import Results
-from loadstone.saving.folder import Writer, replace_results, require_free
+from loadstone.saving.folder import MODEL, Writer, replace_results, require_free
 from loadstone.saving.storage import store
 from loadstone.saving.tsv import write_tsv
 
-MODEL, REPORT = "model.npz", "report.html"
+REPORT = "report.html"
 
 
 def require_usable(folder: Path, inputs: Collection[Path], *, report: bool) -> None:
