@@ -3,12 +3,14 @@
 import os
 import platform
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from loadstone.errors import InputError, counted
 
 BUDGET_VARIABLE = "LOADSTONE_MEMORY_GB"
-_CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _M_ARENA_MAX = -8  # as in glibc's malloc.h
 # Measured peaks, in bytes for each sample and each feature: for its own statistics, and for each factor beside those.
 _PER_SAMPLE, _PER_FEATURE = (120, 18), (300, 40)
@@ -18,8 +20,8 @@ _PENALISED_PER_FEATURE = (300, 100)
 def budget() -> int:
     """Return the bytes that this process may still allocate.
 
-    That is the least of the machine's available memory and of what is left under the container's limit,
-    the process's own limits (``ulimit -v`` and ``-d``) and ``LOADSTONE_MEMORY_GB``.
+    That is the least of the machine's available memory and of what is left under the limits of the job or
+    container, the process's own (``ulimit -v`` and ``-d``) and ``LOADSTONE_MEMORY_GB``.
     """
     import psutil
 
@@ -32,12 +34,28 @@ def budget() -> int:
         except (ValueError, OverflowError):
             raise InputError(f"{BUDGET_VARIABLE} must be a number of gigabytes, not {stated!r}.") from None
     if psutil.LINUX:
-        limits = [path.read_text().strip() for path in _CGROUP_LIMITS if path.exists()]
-        room += [int(limit) - used.rss for limit in limits if limit.isdigit()]
+        room += [limit - used.rss for limit in _cgroup_limits()]
         for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
             if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
                 room.append(limit - taken)
     return max(min(room), 0)
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """Yield the limits of this process's control group and of its parents. SLURM and systemd may set any of them."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ["0::/", "1:memory:/"]:
+        _, controllers, group = line.split(":", 2)
+        if not controllers:  # version 2; beyond memory.high a process is not killed, but all but stopped
+            root, names = _CGROUP_ROOT, ["memory.max", "memory.high"]
+        elif "memory" in controllers.split(","):
+            root, names = _CGROUP_ROOT / "memory", ["memory.limit_in_bytes"]
+        else:
+            continue
+        # In a container the root may be the process's own group, and the rest of the path absent.
+        own = Path(group.lstrip("/"))
+        for file in (root / folder / name for folder in (own, *own.parents) for name in names):
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                yield int(file.read_text())
 
 
 def spare_address_space() -> None:
