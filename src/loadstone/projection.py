@@ -23,6 +23,7 @@ from loadstone.preprocessing.same_scale import on_same_scale
 from loadstone.preprocessing.steps import Preprocessing
 from loadstone.reading.profiles import Profiles
 from loadstone.reading.read import read
+from loadstone.reading.tidying import as_in_training
 from loadstone.solvers.factors import SampleFit
 
 LEAST_OVERLAP = 0.2  # of the features that the model uses
@@ -126,7 +127,8 @@ class Projector:
                 f"The model removes the effects of {examples(names)}, but these samples have no {examples(absent)}. "
                 "Give a sheet that has it (--samples, or samples= in Python)."
             )
-        return traits[names] if names else None
+        known = {each.name: as_in_training(traits[each.name], each.levels) for each in self.scorer.coding.covariates}
+        return pd.DataFrame(known) if known else None
 
     def _fits_poorly(self, rows: SampleFit, training_misfit: np.ndarray) -> np.ndarray:
         """Return the (n,) samples whose misfit is beyond what an ordinary new sample has."""

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from loadstone import notes
 from loadstone.errors import InputError, counted, examples
+from loadstone.numerics.frames import as_pandas
 
 _CONFOUNDED = 1e-7  # a column with less than this share of its length outside the earlier ones adds nothing
+_SWAMPS = 0.85  # of a covariate's variance, in one sample
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -77,9 +80,8 @@ class Coding:
 
 
 def _learn(values: Any, name: str) -> Covariate:
-    import pandas as pd
-
-    is_numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
+    # Dates that many samples share are batches.
+    is_numeric = values.dtype.kind in "iuf" or (values.dtype.kind in "mM" and values.nunique() > len(values) // 2 + 1)
     levels = () if is_numeric else tuple(sorted(set(level_labels(values.dropna()))))
     if len(levels) > len(values) // 2 + 1:
         raise InputError(
@@ -90,6 +92,10 @@ def _learn(values: Any, name: str) -> Covariate:
     if columns.shape[1] == 0 or np.ptp(columns) == 0:
         raise InputError(f"The covariate {name!r} is the same in every sample, so it has no effect. Leave it out.")
     centre, spread = tuple(columns.mean(axis=0).tolist()), tuple(columns.std(axis=0).tolist())
+    shares = np.square((columns[:, 0] - centre[0]) / spread[0]) / len(columns)
+    if is_numeric and shares.max() > _SWAMPS and len(np.unique(columns)) > 2:
+        text = f"The covariate {name!r} is {columns[shares.argmax(), 0]:g} in one sample, so far from the others that"
+        notes.warn("covariate outlier", f"{text} its effect on them is hardly removed. Check that value.")
     return Covariate(name=name, levels=levels, centre=centre, spread=spread)
 
 
@@ -102,6 +108,9 @@ def _uncentred(values: Any, name: str, levels: tuple[str, ...]) -> np.ndarray:
             f"({examples(values.index[missing])}). Fill it in, or leave out those samples or the covariate."
         )
     if not levels:
+        if values.dtype.kind in "mM":  # in days, whatever unit pandas holds them in
+            start = pd.Timestamp(0, tz=values.dt.tz) if values.dtype.kind == "M" else pd.Timedelta(0)
+            values = (values - start) / pd.Timedelta(days=1)
         numbers = pd.to_numeric(values, errors="coerce").to_numpy(dtype=np.float64)
         if (bad := ~np.isfinite(numbers)).any():
             raise InputError(f"The covariate {name!r} must be a finite number, not {examples(values[bad].unique())}.")
@@ -124,7 +133,7 @@ def _as_frame(table: Any, n: int, sample_ids: Any) -> Any:
     """Return the covariates as a DataFrame with text column names, in the order of the samples."""
     import pandas as pd
 
-    frame = pd.DataFrame(table).infer_objects().rename(columns=str)
+    frame = pd.DataFrame(as_pandas(table)).infer_objects().rename(columns=str)
     if frame.columns.has_duplicates:
         raise InputError(f"A covariate is given twice: {examples(frame.columns[frame.columns.duplicated()])}.")
     if sample_ids is not None and hasattr(table, "loc") and _names_samples(frame.index, sample_ids):

@@ -1,6 +1,7 @@
 """What the two estimators share: a `Fit` behind scikit-learn's names and methods."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, Self
 
 import array_api_compat
@@ -9,10 +10,12 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from loadstone import fitting
+from loadstone.dataset.covariates import Coding
 from loadstone.dataset.views import Dataset
 from loadstone.errors import InputError
 from loadstone.estimators.inputs import accept, seed_of
 from loadstone.fitting import Fit, Method
+from loadstone.matrix import Matrix
 from loadstone.matrix.products import COLUMNS
 from loadstone.model.factor_model import FactorModel
 from loadstone.model.orientation import factor_names
@@ -89,17 +92,29 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
     def score_samples(self, X: Any, covariates: Any = None) -> np.ndarray:
         """Return each sample's (n,) log-likelihood under `model_`, from its observed cells."""
         dataset = self._accept(X, covariates)
-        Z, scaling, scale = self.scorer_.standardized(dataset), self.fit_.scaling, self.scale_
-        factors = Factors.of(
-            self.loadings_ * scale[:, None], self.unique_variances_ * scale**2, self.factor_covariance_
-        )
-        return (
-            factors.take(scaling.active).assess(Z.adjusted(columns=scaling.of_active(scaling.deviations))).log_densities
-        )
+        return self._log_densities(self.scorer_.standardized(dataset), np.empty((len(self.mean_), 0)))
 
     def score(self, X: Any, y: Any = None, covariates: Any = None) -> float:
-        """Return the mean log-likelihood of the samples."""
-        return float(self.score_samples(X, covariates).mean())
+        """Return the mean log-likelihood of the samples.
+
+        A grid search gives the covariates to `fit` alone. Without them, they count as further independent factors,
+        which have the effects that were fitted.
+        """
+        check_is_fitted(self, "fit_")
+        if covariates is not None or not self.fit_.coding.covariates:
+            return float(self.score_samples(X, covariates).mean())
+        means, effects = np.hsplit(self.fit_.scaling.coefficients, [1])
+        scorer = replace(self.scorer_, scaling=replace(self.fit_.scaling, coefficients=means))
+        return float(self._log_densities(scorer.standardized(accept(X, None, self, Coding())), effects).mean())
+
+    def _log_densities(self, Z: Matrix, effects: np.ndarray) -> np.ndarray:
+        """Judge standardised data by the model with (p, k) more loadings, on the input scale."""
+        scaling, scale, q = self.fit_.scaling, self.scale_, self.n_factors_
+        covariance = np.eye(q + effects.shape[1])
+        covariance[:q, :q] = self.factor_covariance_
+        loadings = np.hstack([self.loadings_ * scale[:, None], effects])
+        factors = Factors.of(loadings, self.unique_variances_ * scale**2, covariance).take(scaling.active)
+        return factors.assess(Z.adjusted(columns=scaling.of_active(scaling.deviations))).log_densities
 
     def impute(self, X: Any, covariates: Any = None) -> Any:
         """Return a copy of `X` with each NaN replaced by its conditional mean. A DataFrame stays one.

@@ -231,6 +231,8 @@ Block = DenseBlock | SparseBlock
 
 def as_block(values: Any) -> Block:
     """Wrap one strip of stored values, of any numeric type, as a floating-point block."""
+    if np.ma.isMaskedArray(values):
+        values = np.where(np.ma.getmaskarray(values), np.nan, values.data)
     block = SparseBlock.of(values) if sparse.issparse(values) else DenseBlock(values)
     xp = np if sparse.issparse(values) else namespace(values)
     return block if values.dtype in (xp.float32, xp.float64) else block.typed("float64")

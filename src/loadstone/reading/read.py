@@ -12,6 +12,7 @@ import pandas as pd
 from loadstone import notes
 from loadstone.errors import InputError, counted, examples, require_choice
 from loadstone.memory import require_memory
+from loadstone.numerics.frames import as_pandas
 from loadstone.reading import array_formats, cell_ranger
 from loadstone.reading.cells import WORKBOOKS, read_grids
 from loadstone.reading.columns import FrameColumns, TextColumns
@@ -136,12 +137,6 @@ def _from_memory(data: Any, hints: Hints, layer: str | None) -> Profiles:
         return table_profiles(FrameColumns(data, "the DataFrame"), hints, layer, "as is the rule for a DataFrame")
     require_no_layer(layer, f"the {type(data).__name__}")
     return array_formats.array_profiles(data, hints.samples_in)
-
-
-def as_pandas(table: Any) -> Any:
-    """Return a table of polars or Arrow as pandas' own, and anything else as it is."""
-    table = table.collect() if hasattr(table, "collect_schema") and hasattr(table, "collect") else table
-    return table.to_pandas() if hasattr(table, "to_pandas") and hasattr(table, "schema") else table
 
 
 def _from_file(path: Path, hints: Hints, layer: str | None) -> Profiles:

@@ -1,6 +1,7 @@
 """Traits as people type them: a level in two spellings, a code for a gap, a date."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -26,8 +27,33 @@ def tidied(traits: pd.DataFrame) -> pd.DataFrame:
             columns[name] = _without_gap_codes(column)
         elif column.dtype != "category" and pd.api.types.infer_dtype(column) == "string":
             column = column.mask(column.isin(["-666", "-999", "-9999"]))
-            columns[name] = dates if (dates := _as_dates(column)) is not None else _in_one_spelling(column)
+            # Dates that many samples share stay as they are, and are tested as batches.
+            dates = _as_dates(column) if _SAMPLES_PER_BATCH * column.nunique() > column.count() else None
+            columns[name] = _in_one_spelling(column) if dates is None else dates
     return traits.assign(**{name: column for name, column in columns.items() if isinstance(name, str)})
+
+
+def as_in_training(column: pd.Series, levels: Sequence[str]) -> pd.Series:
+    """Return new samples' trait in the form that a model knows: as its `levels`, or with none as numbers or dates.
+
+    How a trait is tidied depends on its other values, and a sample must score the same in any company.
+    """
+    is_text = pd.api.types.infer_dtype(column) == "string"
+    if not levels:
+        return dates if is_text and (dates := _as_dates(column)) is not None else column
+    if column.dtype.kind == "M" and (dates := _as_dates(pd.Series(levels))) is not None:
+        known = dict(zip(dates, levels, strict=True))
+        return column.astype(object).map(lambda date: known.get(date, date))
+    spellings = {_level_key(level): level for level in levels}
+    respelled = (
+        {x: spellings.get(_level_key(x), x) for x in column.dropna().unique() if x not in levels} if is_text else {}
+    )
+    return column.replace(respelled) if respelled else column
+
+
+def _level_key(level: str) -> str:
+    key = "".join(level.split())
+    return key if _GENOTYPE.fullmatch(key) else key.casefold()
 
 
 def _without_gap_codes(column: pd.Series) -> pd.Series:
@@ -55,8 +81,7 @@ def _in_one_spelling(column: pd.Series) -> pd.Series:
     spelling: dict[str, str] = {}
     changes = {}
     for level in counts.index:
-        key = "".join(level.split())
-        if (usual := spelling.setdefault(key if _GENOTYPE.fullmatch(key) else key.casefold(), level)) != level:
+        if (usual := spelling.setdefault(_level_key(level), level)) != level:
             changes[level] = usual
     # Where most values are one sample's own, they are ids; and where all would merge, case is what tells them apart.
     if not changes or len(spelling) == 1 or len(spelling) > 0.8 * counts.sum():
@@ -67,9 +92,9 @@ def _in_one_spelling(column: pd.Series) -> pd.Series:
 
 
 def _as_dates(column: pd.Series) -> pd.Series | None:
-    """Return a column of dates as such. Dates that many samples share stay as they are, and are tested as batches."""
+    """Return a column of dates as such."""
     levels = column.dropna().unique()
-    if _SAMPLES_PER_BATCH * len(levels) <= column.count() or not all(map(_DATE.fullmatch, levels)):
+    if not len(levels) or not all(map(_DATE.fullmatch, levels)):
         return None
     days, times = (column.str.extract(_DATE)[k] for k in (0, 1))
     days = days.str.replace(r"\W+", " ", regex=True)
