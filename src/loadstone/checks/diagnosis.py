@@ -8,7 +8,7 @@ from scipy.special import chdtri
 
 from loadstone import memory
 from loadstone.checks import findings as say
-from loadstone.checks.duplicates import duplicated_rows
+from loadstone.checks.duplicates import replicate_finding, replicate_pairs
 from loadstone.checks.residuals import Residuals, examine_residuals, top_shares
 from loadstone.dataset.views import Dataset
 from loadstone.fitting import Fit
@@ -73,7 +73,7 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
     )
     part = subset.take(Z.adjusted(dtype="float32")).dense().cached()
     residuals = _scan(part, subset, factors.take(subset.columns), means, roots, design)
-    duplicated = subset.rows[duplicated_rows(part.to_numpy())]
+    duplicated = subset.rows[replicate_pairs(part)]
     del part
 
     completed = factors.completed(Z, means)
@@ -89,7 +89,7 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
         *say.few_feature_factors(dataset, carriers, len(active)),
         *say.noisy_samples(dataset, noisy, misfit / np.median(misfit[misfit > 0]) if noisy.size else misfit, weights),
         *say.outlying_samples(dataset, outlying),
-        *say.duplicated_samples(dataset, duplicated),
+        *replicate_finding(dataset, duplicated),
         *say.duplicated_features(pairs, residuals.threshold),
         *say.small_unique_variances(dataset, active, factors.unique_variances),
         *say.residual_covariance(residuals, pairs),

@@ -62,13 +62,6 @@ def outlying_samples(dataset: Dataset, outlying: np.ndarray) -> Iterator[Note]:
         yield _finding("outlying samples", text, samples=names)
 
 
-def duplicated_samples(dataset: Dataset, pairs: np.ndarray) -> Iterator[Note]:
-    if len(pairs):
-        shown = examples([" and ".join(dataset.samples(pair)) for pair in pairs], 3)
-        text = f"Some samples look like copies or replicates of each other, which can pass for a factor: {shown}."
-        yield _finding("duplicated samples", text, samples=tuple(dataset.samples(np.unique(pairs))))
-
-
 def duplicated_features(pairs: pd.DataFrame, by_chance: float) -> Iterator[Note]:
     is_copy = pairs["observed_correlation"].abs() > max(_SAME_FEATURE, by_chance)  # the latter, with a few samples
     copies = pairs.loc[is_copy, ["feature_a", "feature_b"]].to_numpy()

@@ -8,7 +8,7 @@ import numpy as np
 
 from loadstone.dataset.covariates import Coding
 
-_SMALL_LEVELS = 4  # samples in a covariate's level, on average, up to which the level is a group
+_SMALL_LEVELS = 4  # samples in a covariate's level, on average, up to which a split must not part the level
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -17,7 +17,8 @@ class Design:
 
     columns: np.ndarray  # (n, k): ones, and then the covariates
     coding: Coding  # makes the columns of other samples
-    groups: np.ndarray | None = None  # (n,) numbers; samples that share one, such as a patient's pair, are never parted
+    groups: np.ndarray | None = None  # (n,) numbers; samples that share one, such as a donor's, are one replicate
+    blocks: np.ndarray | None = None  # (n,) the small levels of a covariate, whose effects a part could not learn
 
     @classmethod
     def of(cls, n: int, covariates: Any = None, sample_ids: Any = None, coding: Coding | None = None) -> "Design":
@@ -27,7 +28,7 @@ class Design:
         for covariate in coding.covariates:
             own, start = columns[:, start : start + len(covariate.centre)], start + len(covariate.centre)
             if len(covariate.levels) * _SMALL_LEVELS >= n and len(covariate.levels) > _SMALL_LEVELS:
-                return cls(columns, coding, np.unique(own, axis=0, return_inverse=True)[1].ravel())
+                return cls(columns, coding, blocks=(own > 0) @ np.arange(1, own.shape[1] + 1))
         return cls(columns, coding)
 
     @property
@@ -35,9 +36,23 @@ class Design:
         """The number of independent samples that are left once the columns are removed."""
         return self.columns.shape[0] - self.columns.shape[1]
 
+    @property
+    def units(self) -> np.ndarray:
+        """(n,) numbers from 0 of what a split deals out whole: groups and blocks, or else single samples."""
+        units = np.arange(len(self.columns)) if self.groups is None else numbered(self.groups)
+        if self.blocks is None:
+            return units
+        return numbered(self.blocks) if self.groups is None else _joined(units, self.blocks)
+
+    def grouped(self, groups: np.ndarray) -> "Design":
+        """The design in which samples that share one of these (n,) numbers are one replicate too."""
+        groups = numbered(groups) if self.groups is None else _joined(numbered(self.groups), groups)
+        return self if groups.max() + 1 == len(groups) else replace(self, groups=groups)
+
     def take(self, rows: np.ndarray) -> "Design":
         """The design of some samples, with the same columns."""
-        return replace(self, columns=self.columns[rows], groups=None if self.groups is None else self.groups[rows])
+        groups, blocks = (None if each is None else each[rows] for each in (self.groups, self.blocks))
+        return replace(self, columns=self.columns[rows], groups=groups, blocks=blocks)
 
     def of_full_rank(self) -> "Design":
         """The design of a study of these samples alone, which may lack some levels. It can code no others."""
@@ -47,16 +62,41 @@ class Design:
         return replace(self, columns=columns, coding=Coding())
 
     def splits(self, parts: int, count: int, seed: int, order: np.ndarray) -> Iterator[list[np.ndarray]]:
-        """Yield `count` random splits, each as the rows of `parts` parts of nearly equal size that keep groups whole.
+        """Yield `count` random splits, each as the rows of `parts` parts of nearly equal size that keep units whole.
 
         Chance is dealt to the samples in this (n,) `order`, so the splits follow them if it does.
         """
-        n = len(order)
-        groups = np.arange(n) if self.groups is None else self.groups
-        sizes = np.bincount(groups)
+        n, units = len(order), self.units
+        sizes = np.bincount(units)
         for rng in np.random.default_rng(seed).spawn(count):
-            queue = np.argsort(np.bincount(groups[order], rng.random(n)) % 1)
+            queue = np.argsort(np.bincount(units[order], rng.random(n)) % 1)
             middles = np.empty(len(sizes))
             middles[queue] = np.cumsum(sizes[queue]) - sizes[queue] / 2
-            part_of = (middles * parts // n)[groups]
+            part_of = (middles * parts // n)[units]
             yield [np.flatnonzero(part_of == part) for part in range(parts)]
+
+
+def numbered(labels: Any) -> np.ndarray:
+    """Number (n,) labels of any kind from 0. A sample without a label gets a number of its own."""
+    import pandas as pd
+
+    numbers, distinct = pd.factorize(labels)
+    missing = numbers < 0
+    numbers[missing] = len(distinct) + np.arange(missing.sum())
+    return np.asarray(numbers)
+
+
+def connected(pairs: np.ndarray, count: int) -> np.ndarray:
+    """Give `count` things numbers from 0, such that the two in each of the (k, 2) `pairs` share one."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(len(pairs)), pairs.T), shape=(count, count))
+    return np.asarray(connected_components(links, directed=False)[1], dtype=np.intp)
+
+
+def _joined(groups: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Merge the `groups` that share one of the `others`, unless the two cross so that few groups would be left."""
+    _, firsts, which = np.unique(others, return_index=True, return_inverse=True)
+    merged = connected(np.column_stack([groups, groups[firsts[which]]]), groups.max() + 1)
+    return merged[groups] if 2 * (merged.max() + 1) > min(len(merged), len(firsts)) else groups
