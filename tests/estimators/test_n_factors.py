@@ -76,3 +76,33 @@ def test_a_limit_that_binds_is_warned_about():
 
 def test_golub_has_several_factors():
     assert 6 <= ls.FactorAnalysis().fit(golub()).n_factors_ <= 12
+
+
+def under_a_dominant_factor(n, p, seed=0):
+    """One factor that holds half of every feature's variance, and eight on a block of features each."""
+    rng = np.random.default_rng(seed)
+    blocks = np.kron(np.diag(np.linspace(0.4, 0.27, 8)), np.ones((p // 8, 1))) * rng.choice([-1, 1], (p, 1))
+    loadings = np.column_stack([np.full(p, 0.7), blocks])
+    return ls.FactorModel(loadings, 1 - np.square(loadings).sum(axis=1)).sample(n, random_state=seed)
+
+
+@pytest.mark.parametrize("shape", [(2000, 40), (600, 640), (60, 2000)], ids=["tall", "square", "wide"])
+def test_a_dominant_factor_hides_none(shape):
+    count = ls.choose_n_factors(under_a_dominant_factor(*shape))
+    assert count.n_factors == np.count_nonzero(count.eigenvalues > count.noise_line) == 9
+
+
+def test_a_dominant_factor_hides_none_in_a_covariance_matrix():
+    covariance = np.cov(under_a_dominant_factor(2000, 40).T)
+    assert ls.FactorAnalysis().fit_covariance(covariance, 2000).n_factors_ == 9
+
+
+def test_a_dominant_factor_leaves_the_count_of_a_real_study_much_as_it_was():
+    X = golub()
+    offsets = 3 * np.random.default_rng(0).normal(size=len(X))
+    assert 7 <= ls.choose_n_factors(X.add(offsets, axis=0)).n_factors <= 13
+
+
+@pytest.mark.parametrize("shape", [(12, 5000), (50, 10_000), (3000, 20)])
+def test_the_noise_under_strong_factors_is_not_counted(shape):
+    assert [ls.choose_n_factors(planted(*shape, 3, seed).X).n_factors for seed in range(3)] == [3] * 3

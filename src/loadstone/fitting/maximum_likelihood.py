@@ -13,7 +13,7 @@ from loadstone.fitting.result import Fit, Method
 from loadstone.fitting.steps import possible, warn_of_doubts, warn_unless
 from loadstone.model.orientation import factor_variances
 from loadstone.model.rotation import ROTATIONS, find_rotation
-from loadstone.selection.n_factors import above_noise
+from loadstone.selection.n_factors import count_from_root
 from loadstone.solvers.common_factors import fit_common_factors, fit_root, precision_for, rough_tol
 from loadstone.solvers.compression import root_of_covariance
 from loadstone.solvers.fit_test import FitTest, fit_test, model_dof
@@ -56,7 +56,10 @@ class MaximumLikelihood(Method):
             raise InputError('A covariance matrix does not show each sample\'s noise. Use sample_noise="equal".')
         root, deviations = root_of_covariance(covariance.matrix.to_numpy(), n)
         covariance.warn_of_constants(deviations)
-        count, p = above_noise(root.R, n, n - 1).announced() if self.n_factors == "auto" else None, root.R.shape[1]
+        count, p = (
+            count_from_root(root, n, self.seed).announced() if self.n_factors == "auto" else None,
+            root.R.shape[1],
+        )
         q = count.n_factors if count else possible(int(self.n_factors), n - 1, p)
         optimum = fit_root(root, n, q, tol=precision_for((n, p), self.tol)[0], max_iter=self.max_iter, seed=self.seed)
         scaling = Scaling(coefficients=np.zeros((len(deviations), 1)), deviations=deviations)

@@ -19,7 +19,7 @@ def default_count(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0)
         return balanced(scaled, most, seed)
     scaled = scaled.cached()
     # Zeros leave a tail of their own below the noise edge, so the edge is not lowered.
-    count = above_noise(without_gaps(scaled.Z), scaled.Z.shape[0], scaled.dof, most, seed, lowering=False)
+    count = above_noise(without_gaps(scaled.Z), scaled.Z.shape[0], scaled.dof, most, seed)
     return _confirmed(count, scaled, seed)
 
 

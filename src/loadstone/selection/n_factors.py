@@ -1,5 +1,6 @@
 """Rules for the number of factors, from the eigenvalues of the correlation matrix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,9 @@ from loadstone import notes
 from loadstone.dataset.standardization import Standardized
 from loadstone.matrix import Matrix, products
 from loadstone.matrix.products import COLUMNS, ROWS
+from loadstone.selection.sample_noise import weighted_by_noise
+from loadstone.solvers.common_factors import DEFAULT_TOL, fit_root, rough_tol
+from loadstone.solvers.compression import Root
 from loadstone.solvers.fit_test import model_dof
 from loadstone.solvers.spectrum import principal_axes
 
@@ -16,10 +20,11 @@ MOST_FACTORS = 100  # no rule counts further unless asked to
 _TRACY_WIDOM_95 = 0.9793  # the 95% point of the largest noise eigenvalue, in its own units
 _EIGEN_PASSES = 50  # that iterating for the leading eigenvalues takes
 _SHOWN = 30  # eigenvalues kept as evidence, at the least
-_STANDS_CLEAR = 1.02  # over the noise edge, whose level is itself an estimate
-_CLEAR_STEP = 1.04  # between neighbours; rare at the top of a noise spectrum, or in a real study's tail
-_CLEAR_STEP_TALL = 1.15  # with few features, the largest unique variances make steps of their own
-_REBALANCED_SAMPLES = 1_000  # beyond this, a second decomposition would cost more than the fit
+_LOOKED_AHEAD = 13  # eigenvalues that are sought beyond those counted, where each costs time
+_LONG_TAIL = 0.25  # of the variance that the factors leave; a tail of `_LOOKED_AHEAD` eigenvalues is long too
+_STEEP = 2.0  # one eigenvalue over the next; the tails of real studies fall by less
+# Where both sides are longer, a recount takes many passes. It is not made for factors with less of the variance.
+_QUICK_SIDE, _HIDES_LITTLE = 500, 0.1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -54,59 +59,100 @@ def largest_counted(dof: int, p: int, most: int) -> int:
 
 def balanced(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
     """Parallel analysis of a complete study whose samples have been scaled to equal variance, as its features are."""
-    Z, (n, p), dof = scaled.Z.for_one_product(), scaled.Z.shape, scaled.dof
-    # Two decompositions cost n³, which must stay in proportion to the n p of a fit's step.
-    if n > min(p, _REBALANCED_SAMPLES) or not (Z.spans(ROWS) and Z.gram_pays(ROWS, max(300, np.sqrt(60 * p)))):
-        return above_noise(Z, n, dof, most, seed)
-    gram = Z.row_gram() / n
-    values, vectors = np.linalg.eigh(gram)
-    # Equal variances leave less noise in the samples that score high on a strong factor. To see what such
-    # factors hide, make the noise itself equal.
-    strong = values > noise_edge(dof, p)
-    squares = np.square(vectors[:, strong])
-    noise = (gram.diagonal() - squares @ values[strong]) / np.maximum(1 - squares.sum(axis=1), 0.1)
-    scales = 1 / np.sqrt(np.maximum(noise, max(0.1 * np.median(noise), 1e-12)))
-    gram *= np.outer(scales, scales)
-    evened = np.linalg.eigvalsh(gram) * (p / gram.trace())
-    return _count(np.maximum(values[::-1], 0.0), np.maximum(evened[::-1], 0.0), dof, p, most)
+    (n, p), dof = scaled.Z.shape, scaled.dof
+
+    def evened(q: int) -> tuple[Matrix, np.ndarray]:
+        nonlocal scaled
+        scaled, unique_variances = weighted_by_noise(scaled, q, rough_tol(scaled), seed)
+        return scaled.Z, unique_variances
+
+    return _Recount(evened, n, p, dof, most, seed).of(above_noise(scaled.Z, n, dof, most, seed))
 
 
-def above_noise(
-    Z: Matrix, n: int, dof: int, most: int = MOST_FACTORS, seed: int = 0, lowering: bool = True
-) -> FactorCount:
-    """Count the eigenvalues of ZᵀZ / n above the largest that independent features would give."""
+def count_from_root(root: Root, n: int, seed: int = 0) -> FactorCount:
+    """The same rule for the correlation matrix of `n` samples, given the root of n times it."""
+
+    def evened(q: int) -> tuple[Matrix, np.ndarray]:
+        return root.R, fit_root(root, n, q, tol=DEFAULT_TOL, max_iter=1000, seed=seed).factors.unique_variances
+
+    return _Recount(evened, n, root.R.shape[1], n - 1, MOST_FACTORS, seed).of(above_noise(root.R, n, n - 1))
+
+
+def above_noise(Z: Matrix, n: int, dof: int, most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
+    """Count the eigenvalues of ZᵀZ / n above the largest that it would have if all its variance were noise."""
     p = Z.shape[1]
     limit = largest_counted(dof, p, most)
-    values = eigenvalues(Z, n, min(limit + 1, 13), seed)
+    values = eigenvalues(Z, n, min(limit + 1, _LOOKED_AHEAD), seed)
     while len(values) <= limit and values[-1] > noise_edge(dof, p):
         values = eigenvalues(Z, n, min(limit + 1, 2 * len(values) + 3), seed)
-    return _count(values, values if lowering else values[:0], dof, p, most)
+    return _count(values, np.full(len(values), noise_edge(dof, p)), dof, p, most)
 
 
-def _count(values: np.ndarray, evened: np.ndarray, dof: int, p: int, most: int) -> FactorCount:
-    """Count `values` above the noise edge, or the `evened` ones above a lower edge if that clearly finds more.
+@dataclass(frozen=True, slots=True)
+class _Recount:
+    """Counts again on what the factors leave: they inflate the variances that the data were scaled by, and hide others.
 
-    Strong factors leave less variance to the noise than the plain edge assumes, and so can hide weak ones. But
-    real studies have a long tail above any lowered edge. So the second count holds only where the spectrum steps
-    from clearly above that edge down to it, with most of it still to come, as it does when the rest is noise.
+    Each eigenvalue should be held against the noise that the larger ones leave. But a real study has a long tail of
+    small effects, and such a count would follow it to its end. So it stands only if it soon ends in noise. Otherwise
+    the line allows for the dominant factors alone, which are those before the last steep drop.
     """
-    limit, side = largest_counted(dof, p, most), min(dof, p)
-    line = np.full(len(values), noise_edge(dof, p))
+
+    # Fits so many factors. Returns the data with the samples scaled to equal noise, and the features' unique variances.
+    evened: Callable[[int], tuple[Matrix, np.ndarray]]
+    n: int
+    p: int
+    dof: int
+    most: int
+    seed: int
+
+    def of(self, count: FactorCount) -> FactorCount:
+        """Return `count`, with any factors that its own were hiding."""
+        q, dominant = count.n_factors, 0
+        is_slow = min(self.n, self.p) > _QUICK_SIDE
+        if q == 0 or count.at_limit or (is_slow and count.eigenvalues[:q].sum() < _HIDES_LITTLE * self.p):
+            return count
+        while (ended := self._down_to_noise(count.n_factors)) is None:
+            values = count.eigenvalues[: count.n_factors + 1]
+            if not (drops := np.flatnonzero(values[dominant:-1] > _STEEP * values[dominant + 1 :])).size:
+                return count
+            dominant += int(drops[-1]) + 1
+            count = _larger(count, self._allowing_for(dominant, *self._spectrum(dominant, self.most + 1)))
+        if ended.n_factors > count.n_factors:
+            # Factors that were not fitted leave the noise uneven. So the last must show again beside all the others.
+            ended = self._down_to_noise(ended.n_factors - 1) or count
+        return _larger(count, ended)
+
+    def _down_to_noise(self, q: int) -> FactorCount | None:
+        """Count on from `q` factors until only noise is left. Return None if that is a long way."""
+        values, edges = self._spectrum(q, q + _LOOKED_AHEAD)
+        end = leading_run(values > edges)
+        is_long = end >= min(q + _LOOKED_AHEAD, len(values)) or values[q:end].sum() > _LONG_TAIL * (
+            self.p - values[:q].sum()
+        )
+        return None if is_long else self._allowing_for(end, values, edges)
+
+    def _allowing_for(self, q: int, values: np.ndarray, edges: np.ndarray) -> FactorCount:
+        return _count(values, edges[np.minimum(np.arange(len(edges)), q)], self.dof, self.p, self.most)
+
+    def _spectrum(self, q: int, wanted: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return leading eigenvalues with the noise of `q` factors made even, and each one's noise edge."""
+        (Z, unique_variances), dof, p = self.evened(q), self.dof, self.p
+        trace = float((1 / unique_variances).sum())
+        values = eigenvalues(Z.adjusted(columns=unique_variances**-0.5), self.n, min(wanted, dof, p), self.seed, trace)
+        values = values[: min(dof, p)] * (p / trace)
+        ranks = np.arange(len(values))
+        left = np.maximum(p - np.cumsum(values) + values, 1e-4 * p)  # no further than float32 resolves
+        return values, noise_edge(dof - ranks, p - ranks) * left / (p - ranks)
+
+
+def _larger(count: FactorCount, other: FactorCount) -> FactorCount:
+    return other if other.n_factors > count.n_factors else count
+
+
+def _count(values: np.ndarray, line: np.ndarray, dof: int, p: int, most: int) -> FactorCount:
+    limit = largest_counted(dof, p, most)
     count = leading_run((values > line)[: limit + 1])
-    lowered = _lowered_edges(evened[:side], dof, p)
-    more = leading_run((evened[:side] > lowered)[: limit + 1])
-    # Unequal unique variances widen the noise, as fewer features would. The rest of the spectrum shows how far.
-    while count < more <= side / 5 and dof < p and len(evened) >= side:
-        rest = evened[more:side]
-        effective = min(p, len(rest) * rest.mean() ** 2 / max(rest.var(), 1e-300))
-        lowered[more - 1 :] = _STANDS_CLEAR * noise_edge(len(rest), effective) * len(rest) / effective * rest.mean()
-        if evened[more - 1] > lowered[more - 1]:
-            break
-        more -= 1
-    step = _CLEAR_STEP if dof < p else _CLEAR_STEP_TALL
-    if count < more <= min(side / 5, len(evened) - 1) and evened[more - 1] > step * evened[more]:
-        count, values, line = more, evened, lowered
-    shown = min(max(2 * count, _SHOWN), side)
+    shown = min(max(2 * count, _SHOWN), dof, p)
     return FactorCount(
         n_factors=min(count, limit),
         method="balanced",
@@ -117,16 +163,13 @@ def _count(values: np.ndarray, evened: np.ndarray, dof: int, p: int, most: int) 
 
 
 def noise_edge(dof: int | np.ndarray, p: float | np.ndarray) -> np.ndarray:
-    """Return the 95% point of the largest eigenvalue of the correlation matrix of pure noise (Tracy–Widom)."""
+    """Return what the largest eigenvalue of pure noise passes in about 1 study in 100.
+
+    It is the 95% point of Tracy and Widom's law. That is for a covariance matrix, and scaling to equal variances
+    takes some of the chance away. `python -m benchmarks checks` measures what is left.
+    """
     a, b = np.sqrt(dof - 0.5), np.sqrt(p - 0.5)
     return np.asarray(((a + b) ** 2 + _TRACY_WIDOM_95 * (a + b) * np.cbrt(1 / a + 1 / b)) / dof)
-
-
-def _lowered_edges(values: np.ndarray, dof: int, p: int) -> np.ndarray:
-    """Return what each eigenvalue must pass to stand clear of noise, once the larger ones are taken as factors."""
-    taken = np.arange(len(values))
-    left = np.maximum(p - np.cumsum(values) + values, 1e-4 * p)  # no further than float32 resolves
-    return np.asarray(_STANDS_CLEAR * noise_edge(np.maximum(dof - taken, 1), p - taken) * left / (p - taken))
 
 
 def leading_run(passed: np.ndarray) -> int:
@@ -134,12 +177,15 @@ def leading_run(passed: np.ndarray) -> int:
     return int(np.argmin(np.append(passed, False)))
 
 
-def eigenvalues(Z: Matrix, n: int, count: int, seed: int = 0) -> np.ndarray:
-    """Return at least the `count` largest eigenvalues of ZᵀZ / n: all of them, if a side of Z is short."""
+def eigenvalues(Z: Matrix, n: int, count: int, seed: int = 0, trace: float | None = None) -> np.ndarray:
+    """Return at least the `count` largest eigenvalues of ZᵀZ / n: all of them, if a side of Z is short.
+
+    `trace` is the sum of them all, if that is not the number of features.
+    """
     Z, axis = Z.for_one_product(), ROWS if Z.shape[0] <= Z.shape[1] else COLUMNS
     side, p = Z.shape[axis], Z.shape[1]
     if side > count and not (Z.spans(axis) and Z.gram_pays(axis, count, _EIGEN_PASSES)):
-        # Together they may lack a thirtieth of the noise edge, since they sum to at most p.
-        return principal_axes(Z.cached(), n, count, tol=float(noise_edge(n, p)) / (30 * p), seed=seed)[0]
+        # Together they may lack a thirtieth of the noise edge, since they sum to at most the trace.
+        return principal_axes(Z.cached(), n, count, tol=float(noise_edge(n, p)) / (30 * (trace or p)), seed=seed)[0]
     gram = Z.compute(products.gram(axis))[0] if Z.spans(axis) else Z.row_gram()
     return np.maximum(np.linalg.eigvalsh(gram.astype(np.float64))[::-1] / n, 0.0)

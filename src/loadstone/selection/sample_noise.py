@@ -45,14 +45,23 @@ def refine(scaled: Standardized, q: int, seed: int = 0) -> Standardized:
 
 def _refined(scaled: Standardized, q: int, seed: int) -> Standardized:
     for _ in range(_REFINEMENTS):
-        scaled = scaled.cached()
-        fit = fit_common_factors(scaled, q, tol=_TIGHTER * rough_tol(scaled), seed=seed)
-        rows = fit.factors.assess(scaled.shifted(fit.shift).Z)
-        misfit, dof, fitted = rows.misfit, rows.counts - q, np.hstack([scaled.weighted_design, rows.means])
-        del fit, rows  # with a million samples or features, each is large
-        scaled = scaled.reweighted(_weights(scaled, misfit, dof, fitted))
-        del fitted
+        scaled = weighted_by_noise(scaled, q, _TIGHTER * rough_tol(scaled), seed)[0]
     return scaled
+
+
+def weighted_by_noise(scaled: Standardized, q: int, tol: float, seed: int) -> tuple[Standardized, np.ndarray]:
+    """Fit `q` factors, and weight the samples by the noise that those leave.
+
+    Also return the features' (active,) unique variances, on the scale of the weighted study.
+    """
+    scaled = scaled.cached()
+    fit = fit_common_factors(scaled, q, tol=tol, seed=seed)
+    rows = fit.factors.assess(scaled.shifted(fit.shift).Z)
+    misfit, dof, fitted = rows.misfit, rows.counts - q, np.hstack([scaled.weighted_design, rows.means])
+    noise = scaled.scaling.expanded(fit.factors.unique_variances) * scaled.scaling.deviations**2
+    del fit, rows  # with a million samples or features, each is large
+    scaled = scaled.reweighted(_weights(scaled, misfit, dof, fitted))
+    return scaled, scaled.scaling.of_active(noise) / scaled.scaling.of_active(scaled.scaling.deviations) ** 2
 
 
 def leverages(fitted: np.ndarray) -> np.ndarray:
