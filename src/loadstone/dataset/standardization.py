@@ -11,7 +11,6 @@ from loadstone.matrix import products
 from loadstone.matrix.products import COLUMNS, ROWS
 from loadstone.matrix.subsets import own_order
 from loadstone.matrix.view import Matrix
-from loadstone.model.posterior import pair_index
 
 FOLDS = 5
 
@@ -21,6 +20,8 @@ _CANCELLATION = 1e-6
 _ROUNDING = {"float64": 4e-15, "float32": 1.2e-7}
 # A sparse view subtracts its offset after each product, which float32 bears up to this ratio to the spread.
 _SPARSE_OFFSET_LIMIT = 100
+_SOLVED = 1e-12  # the share of its sum of squares that a regression on observed cells may still lack
+_UNSEEN = 1e-9  # an effect with less than this share of its weight on observed cells is rounding error
 
 
 class NothingVariesError(InputError):
@@ -199,24 +200,41 @@ def _regress(
     with np.errstate(over="ignore"):
         cross, size, lost = raw.compute(products.moments(design, weights))
     cross = np.where(np.isfinite(size)[:, None], cross, 0.0)
-    normal = design.T @ (design if weights is None else design * weights[:, None])
-    observed = np.full(len(size), float(n))
-    coefficients = cross @ np.linalg.pinv(normal, hermitian=True)
+    weighted = design if weights is None else design * weights[:, None]
+    normal = design.T @ weighted
+    inverse = np.linalg.pinv(normal, hermitian=True)
+    coefficients = cross @ inverse
     if (gapped := np.flatnonzero(lost[:, 0])).size:
-        counts = lost if weights is None else raw.compute(products.moments(design[:, :1], None))[2]
-        observed -= np.rint(counts[:, 0])
-        coefficients[gapped] = _own_regressions(normal - lost[gapped][:, pair_index(k)], cross[gapped])
-    return coefficients, size - (coefficients * cross).sum(axis=1), size, observed, bool(gapped.size)
+        totals = np.where(lost[:, 0] < n, normal[0, 0] - lost[:, 1], np.inf)[gapped]
+        coefficients[gapped] = (cross[gapped, 0] / totals)[:, None] * np.eye(1, k)
+        if k > 1:
+            own = raw.take(gapped, COLUMNS).masked().adjusted(right=coefficients[gapped, :1], dtype="float64")
+            coefficients[gapped] += _own_regressions(own, design, weighted, normal, inverse)
+    return coefficients, size - (coefficients * cross).sum(axis=1), size, n - lost[:, 0], bool(gapped.size)
 
 
-def _own_regressions(normals: np.ndarray, cross: np.ndarray) -> np.ndarray:
-    """Solve (m, k, k) normal equations about each feature's own mean, so that a level it lacks comes out near that."""
-    totals = np.where(normals[:, :1, 0] > 0, normals[:, :1, 0], np.inf)
-    means, centres = cross[:, :1] / totals, normals[:, 0, 1:] / totals
-    spreads = normals[:, 1:, 1:] - normals[:, 1:, :1] * centres[:, None, :]
-    values, vectors = np.linalg.eigh(spreads)
-    values[values < 1e-9 * max(normals[:, 0, 0].max(), 1.0)] = np.inf  # effects that the observed cells do not show
-    slopes = np.einsum(
-        "mab,mb->ma", vectors, np.einsum("mab,ma->mb", vectors, cross[:, 1:] - cross[:, :1] * centres) / values
-    )
-    return np.hstack([means - (centres * slopes).sum(axis=1, keepdims=True), slopes])
+def _own_regressions(
+    centred: Matrix, design: np.ndarray, weighted: np.ndarray, normal: np.ndarray, inverse: np.ndarray
+) -> np.ndarray:
+    """Regress each column's observed cells on the design. A level that a column lacks stays at its mean.
+
+    Conjugate gradients solve all columns at once, guided by the `normal` matrix of complete data and its `inverse`.
+    A step costs two products with the design, where a matrix for each column would grow with the square of its width.
+    """
+    centred = centred.cached()
+    residual = centred.t_times(weighted)
+    solution, direction = np.zeros_like(residual), residual @ inverse
+    first = left = np.vecdot(residual, direction)
+    for _ in range(2 * len(normal)):
+        if not (moving := left > _SOLVED * first).any():
+            break
+        (image,) = centred.compute(products.seen_t_times(design, direction, weighted))
+        curvature = np.vecdot(direction, image)
+        moving &= curvature > _UNSEEN * np.vecdot(direction, direction @ normal)
+        length = np.divide(left, curvature, out=np.zeros_like(left), where=moving)[:, None]
+        solution += length * direction
+        residual -= length * image
+        guided = residual @ inverse
+        before, left = left, np.vecdot(residual, guided) * moving
+        direction = guided + np.divide(left, before, out=np.zeros_like(left), where=moving)[:, None] * direction
+    return solution

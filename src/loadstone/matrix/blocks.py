@@ -77,6 +77,10 @@ class DenseBlock:
     def unmasked(self) -> "DenseBlock":
         return DenseBlock(self.values)
 
+    def seen(self, left: Array, right: Array) -> "DenseBlock":
+        """``left @ right.T``, times the mask."""
+        return DenseBlock(like(left, self.values) @ like(right, self.values).T * self.mask().values)
+
     def filled(self, left: Array, right: Array) -> "DenseBlock":
         """Fill the gaps from ``left @ right.T``."""
         block = self.masked()

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from loadstone.matrix.blocks import Block, DenseBlock
-from loadstone.model.posterior import pair_products
 from loadstone.numerics.arrays import cuts
 from loadstone.numerics.devices import Array, cast, is_single, like, namespace, zeros
 
@@ -75,12 +74,18 @@ def round_trip(V: Array, offset: Array | None) -> Request:
 
 
 def moments(design: np.ndarray, weights: np.ndarray | None) -> Request:
-    """What a weighted regression of each column on an (n, k) design C needs, in float64.
+    """What a weighted regression of each column on an (n, k) design C, with ones first, needs in float64.
 
-    The results are ZᵀWC, (p, k); each column's weighted sum of squares; and the part of CᵀWC that falls on
-    each column's gaps, (p, k(k + 1)/2). Here gaps may be masked or still NaN.
+    The results are ZᵀWC, (p, k); each column's weighted sum of squares; and the number of its gaps and their weight,
+    (p, 2). Here gaps may be masked or still NaN.
     """
     return Request(_moments, ((design, ROWS), (weights, ROWS)), (COLUMNS, COLUMNS, COLUMNS))
+
+
+def seen_t_times(left: Array, right: Array, U: Array) -> Request:
+    """(M ∘ left rightᵀ)ᵀ U: the products of a low-rank matrix that has the same gaps."""
+    operands = (left, ROWS), (right, COLUMNS), (U, ROWS)
+    return Request(lambda block, left, right, U: (block.seen(left, right).t_times(U),), operands, (COLUMNS,))
 
 
 def _gram(block: Block, axis: int, scales: Array | None, in_float64: bool) -> tuple[Array]:
@@ -113,15 +118,14 @@ def _moments(block: Block, design: np.ndarray, weights: np.ndarray | None) -> tu
         return reduce(lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2]), parts)
     block = block.typed("float64")
     squares = block.squares(0, weights)
-    xp, k = namespace(squares), design.shape[1]
+    xp = namespace(squares)
     if xp.any(xp.isnan(squares)):
         block = block.masked()
         squares = block.squares(0, weights)
     weighted = design if weights is None else design * weights[:, None]
     if block.observed is None:
-        lost = zeros((block.shape[1], k * (k + 1) // 2), squares)
+        lost = zeros((block.shape[1], 2), squares)
     else:
-        pairs = pair_products(design if weights is None else design * np.sqrt(weights)[:, None])
-        lost = DenseBlock(1 - block.observed).t_times(pairs)
+        lost = DenseBlock(1 - block.observed).t_times(np.column_stack([design[:, 0], weighted[:, 0]]))
     with np.errstate(invalid="ignore"):  # infinite values are refused by the caller, from `squares`
         return block.t_times(weighted), squares, lost
