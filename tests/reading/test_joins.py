@@ -100,6 +100,13 @@ def test_a_row_for_each_lane_gives_the_traits_that_the_lanes_share(again, joined
     assert joined(NAMES, pd.DataFrame(rows, columns=["sample", "arm", "fastq_1"])).to_dict("list") == {"arm": SERIAL}
 
 
+@pytest.mark.parametrize(
+    "cells", [["1,200.5", "2,400", "7"], ["1.200,5", "2.400", "7"], ["1\xa0200,5", "2\xa0400", "7"]]
+)
+def test_thousands_are_read_where_a_cell_shows_their_mark(cells, joined):
+    assert joined("abc", {"sample": [*"abc"], "dose": cells})["dose"].tolist() == [1200.5, 2400, 7]
+
+
 def test_a_sheet_from_windows_keeps_its_letters(joined):
     sites = ["Zürich", "Genève – 5 €"] * 4
     assert joined(NAMES, {"sample": NAMES, "site": sites}, encoding="cp1252")["site"].tolist() == sites

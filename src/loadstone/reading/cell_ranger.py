@@ -9,7 +9,7 @@ from scipy import sparse
 from loadstone.errors import InputError, counted, examples
 from loadstone.memory import require_memory
 from loadstone.reading.direction import taken_from
-from loadstone.reading.files import explained, is_hidden, stored_bytes, text_lines, unpacked
+from loadstone.reading.files import explained, is_hidden, read_text, stored_bytes, unpacked
 from loadstone.reading.profiles import Profiles, labelled, set_aside, text_ids
 
 _PACKINGS = ("", ".gz", ".bz2", ".xz")
@@ -85,7 +85,7 @@ def _companion(matrix: Path, *stems: str) -> list[list[str]]:
     names = [f"{_prefix(matrix)}{stem}.tsv{packing}" for stem in stems for packing in _PACKINGS]
     if not (found := [files[name] for name in names if name in files]):
         raise InputError(f"{matrix.parent} lacks {names[0]}, which names the matrix's {stems[0]}. Put it there.")
-    return [line.split("\t") for line in text_lines(found[0]) if line.strip()]
+    return [line.split("\t") for line in read_text(found[0]).split("\n") if line.strip()]
 
 
 def _matrix(path: Path, shape: tuple[int, int]) -> sparse.coo_matrix:

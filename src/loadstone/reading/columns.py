@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ class TextColumns:
         self.names, self.body, self.layout, self.name, self.n_rows = names, body, layout, body.name, len(body)
         self.named = named  # False if there is no header, and all names are empty
         self.traits: dict[str, list[str]] = {}  # rows that describe the columns, with a cell for each
+        self._texts: dict[int, list[str]] = {}
 
     @cached_property
     def plainly_numeric(self) -> np.ndarray:
@@ -32,7 +34,9 @@ class TextColumns:
 
     def text(self, columns: Sequence[int]) -> list[list[str]]:
         """Return whole columns as text."""
-        return self.body.columns(columns)
+        new = [j for j in columns if j not in self._texts]
+        self._texts.update(zip(new, self.body.columns(new), strict=True))
+        return [self._texts[j] for j in columns]
 
     def row(self, row: int) -> list[str]:
         """Return a row as text."""
@@ -40,11 +44,11 @@ class TextColumns:
 
     def annotations(self, columns: Sequence[int], rows: Sequence[int]) -> list:
         """Return some rows of some columns, each column in the type that those rows call for."""
-        return [typed(cells) for cells in self.body.take(rows).columns(columns)]
+        return [typed([cells[i] for i in rows]) for cells in self.text(columns)]
 
     def numbers(self, rows: list[int], columns: Sequence[int]) -> np.ndarray:
         """Return the (rows, columns) values."""
-        return to_numbers(self.body.take(rows), columns, self.names)
+        return to_numbers(self.body if len(rows) == self.n_rows else self.body.take(rows), columns, self.names)
 
 
 class FrameColumns:
@@ -110,7 +114,7 @@ Columns = TextColumns | FrameColumns
 def texts_and_blanks(table: Columns, columns: Sequence[int]) -> tuple[set[int], set[int]]:
     """Return those of the columns that hold text, and those that hold nothing."""
     unsure = np.array(columns, dtype=int)[~table.plainly_numeric[columns]]
-    cells = [cell for column in table.text(unsure.tolist()) for cell in column]
+    cells = list(chain.from_iterable(table.text(unsure.tolist())))
     numbers, words = (mask.reshape(len(unsure), table.n_rows).sum(axis=1) for mask in classify(cells))
     texts = set(unsure[numbers < _NUMBERS_IN_TEXT * (numbers + words)].tolist())
     if isinstance(table, FrameColumns):  # a category or an index level is no measurement, whatever it holds

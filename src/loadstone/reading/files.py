@@ -65,8 +65,8 @@ def stored_bytes(path: Path) -> io.BytesIO:
         return io.BytesIO(archive.read(files[0]))
 
 
-def text_lines(path: Path) -> list[str]:
-    """Return the lines of a text file, which may be compressed, without their line ends."""
+def read_text(path: Path) -> str:
+    """Return the text of a file, which may be compressed, with a line feed for every line end."""
     from bs4 import UnicodeDammit
 
     decoded = UnicodeDammit(_content(path) or b"\n", user_encodings=["utf-8", "windows-1252"])
@@ -86,7 +86,7 @@ def text_lines(path: Path) -> list[str]:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     # macOS stores an accent apart from its letter; ids must match either way.
-    return [unicodedata.normalize("NFC", line) for line in text.split("\n")]
+    return unicodedata.normalize("NFC", text)
 
 
 def _content(path: Path) -> bytes:

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress, pairwise, repeat
 
 import numpy as np
 
@@ -40,7 +40,9 @@ def sheet_table(grid: Grid) -> TextColumns:
     near = [*plain[:2], *(i for i in wide if i < plain[0])]
     cornered = (i for i in near if names_ids(first := grid.cells(i)[0]) and firsts[first] < 2)
     header = next(cornered, plain[0])
-    return headed(grid.take(i for i in range(len(grid)) if i <= header or not grid.rows[i].startswith("#q2:")), header)
+    return headed(
+        grid.take([i for i, row in enumerate(grid.rows) if i <= header or not row.startswith("#q2:")]), header
+    )
 
 
 def _rows_above_values(grid: Grid, wide: list[int], numeric: np.ndarray) -> list[int]:
@@ -118,7 +120,7 @@ def _headerless(grid: Grid, first: int) -> TextColumns:
     cells = grid.cells(first)
     if cells[0] == "N_unmapped" and len(cells) == 4 and len(set(cells[1:])) == 1:
         raise InputError(f"{grid.name} comes from STAR and {ONE_SAMPLE}")
-    body = _body(grid, range(first, len(grid)))
+    body = _body(grid, first)
     _require_width(body, len(cells))
     return TextColumns([""] * len(cells), body, named=False)
 
@@ -127,7 +129,7 @@ def headed(
     grid: Grid, header: int, trait_rows: Sequence[int] = (), layout: Layout | None = None, label_column: int = 0
 ) -> TextColumns:
     """Line up the header, and any rows of traits, with the rows below. A trait is named in `label_column`."""
-    body = _body(grid, [i for i in range(header + 1, len(grid)) if i not in trait_rows], {header, *trait_rows})
+    body = _body(grid, header + 1, {header, *trait_rows})
     names = _lined_up(grid.cells(header), body)
     table = TextColumns(names, _untrimmed(body, width := len(names)), layout)
     _require_width(table.body, width)
@@ -157,13 +159,16 @@ def _one_longer(body: Grid, header_width: int, reach: list[int]) -> bool:
     return header_width + 1 in reach and all(row.count(JOINT) == header_width for row in evenly_spaced(body.rows, 100))
 
 
-def _body(grid: Grid, rows: Sequence[int], used: set[int] | None = None) -> Grid:
-    """Return `rows` without comments and footnotes, and tell of every line that is not `used` either."""
+def _body(grid: Grid, start: int, used: Collection[int] = ()) -> Grid:
+    """Return the rows from `start` on without comments and footnotes, and tell of every line that is not `used`."""
 
     def lone(i: int) -> bool:
         return JOINT not in grid.rows[i].strip()
 
-    data = [i for i in rows if not (grid.rows[i].startswith(_COMMENT) and lone(i))]
+    is_data = np.arange(len(grid)) >= start
+    marked = compress(range(len(grid)), map(str.startswith, grid.rows, repeat(_COMMENT)))
+    is_data[[*used, *filter(lone, marked)]] = False
+    data = np.flatnonzero(is_data).tolist()
     end = len(data)
     while end > 1 and lone(data[end - 1]):
         end -= 1
@@ -172,11 +177,12 @@ def _body(grid: Grid, rows: Sequence[int], used: set[int] | None = None) -> Grid
         i = data[k]
         sentence = JOINT in grid.rows[i] and grid.rows[i].count(" ") > grid.rows[data[end - 1]].count(" ") + 1
         if sentence or grid.lines[i] - grid.lines[i - 1] > 1:
+            is_data[i:] = False
             del data[k:]
             break
     if not data:
         raise InputError(f"{grid.name} has a header but no rows of data. Check that it was saved whole.")
-    if skipped := [grid.lines[i] for i in sorted(set(range(len(grid))).difference(data, used or ()))]:
+    if skipped := [grid.lines[i] for i in np.flatnonzero(~is_data).tolist() if i not in used]:
         lines = counted(len(skipped), "line")
         notes.remark("reading", f"Set aside {lines} of titles or comments (line {examples(skipped)}).")
     return grid.take(data)
@@ -188,21 +194,21 @@ def _untrimmed(body: Grid, width: int) -> Grid:
     Then no row ends in an empty cell, and either empty cells stand elsewhere or only words are lacking. A row that
     has lost a cell in another way is left to be refused.
     """
-    lacking = [width - 1 - row.count(JOINT) for row in body.rows]
-    if sum(count > 0 for count in lacking) < 2 or body.separator == " " or any(x.endswith(JOINT) for x in body.rows):
+    lacking = width - body.widths
+    if (lacking > 0).sum() < 2 or body.separator == " " or any(x.endswith(JOINT) for x in body.rows):
         return body
     padded = replace(body, rows=[row + JOINT * count for row, count in zip(body.rows, lacking, strict=True)])
-    only_words = min(lacking) == 0 and not sampled_kinds(padded)[0][:, width - max(lacking) :].any()
+    only_words = lacking.min() == 0 and not sampled_kinds(padded)[0][:, width - lacking.max() :].any()
     if not only_words and not any(JOINT * 2 in row for row in body.rows):
         return body
-    short = counted(sum(count > 0 for count in lacking), "row")
+    short = counted((lacking > 0).sum(), "row")
     notes.remark("reading", f"Took the cells that {short} lack at the end as empty, since none ends in a separator.")
     return padded
 
 
 def _require_width(body: Grid, width: int) -> None:
-    for i, row in enumerate(body.rows):
-        found = row.count(JOINT) + 1
+    for i in np.flatnonzero(body.widths != width).tolist():
+        row, found = body.rows[i], body.widths[i]
         if found < width:
             raise InputError(
                 f"{body.place(i)} has {counted(found, 'cell')} where {width:,} are expected. The file may be "

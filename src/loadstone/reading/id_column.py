@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from loadstone.reading.cells import ends
+from loadstone.reading.cells import ends, evenly_spaced
 from loadstone.reading.columns import Columns, FrameColumns
 from loadstone.reading.numerals import classify
 from loadstone.reading.vocabulary import POSITION, UNNAMED, names_ids
@@ -41,7 +41,9 @@ class _Candidates:
 
     def first_by_words(self) -> list[int]:
         """In a DataFrame a repeated label is a trait. In a file it is an id, and the repeats are reported."""
-        wordy = classify(self._cells(self.first))[1].mean() > 0.5 and not POSITION.fullmatch(self.heading)
+        wordy = classify(evenly_spaced(self._cells(self.first), 1000))[1].mean() > 0.5 and not POSITION.fullmatch(
+            self.heading
+        )
         is_trait = self._distinct(self.first) < (1 if self.in_memory else 0.5) and (self.in_memory or self.by_name())
         return [self.first] if wordy and not is_trait else []
 
@@ -60,7 +62,8 @@ class _Candidates:
         return names_ids(self.table.names[j]) and (j in self.texts or self._whole(j))
 
     def _whole(self, j: int) -> bool:  # nearly all, since a row of units or totals may be among them
-        return sum(cell.removesuffix(".0").isdecimal() for cell in self._cells(j)) > 0.9 * self.table.n_rows
+        cells = evenly_spaced(self._cells(j), 1000)
+        return sum(cell.removesuffix(".0").isdecimal() for cell in cells) > 0.9 * len(cells)
 
     def _distinct(self, j: int) -> float:
         return len(set(self._cells(j))) / self.table.n_rows

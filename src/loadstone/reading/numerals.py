@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -47,8 +48,9 @@ def typed(cells: Sequence[str]) -> np.ndarray:
     codes, levels = pd.factorize(np.array(cells, dtype=object))
     # Leading zeros, or more digits than a float holds, mark a code.
     if not classify(levels)[1].any() and not any(re.fullmatch(r"0\d+|\d{16,}", level) for level in levels):
-        mark = _decimal_mark(list(levels), point_is_decimal=True)
-        numbers = [_number(level, mark) for level in levels] if mark else [None]
+        plain = _ungrouped(list(levels))
+        mark = _decimal_mark(plain, point_is_decimal=True)
+        numbers = [_number(level, mark) for level in plain] if mark else [None]
         if None not in numbers:
             values = np.array(numbers, dtype=float)[codes]
             whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
@@ -56,18 +58,17 @@ def typed(cells: Sequence[str]) -> np.ndarray:
     return np.array([np.nan if level.lower() in _MISSING_TEXT else level for level in levels], dtype=object)[codes]
 
 
+def _ungrouped(cells: list[str]) -> list[str]:
+    """Remove the marks between thousands, if a cell such as 1,200.5 or 1 200 leaves no doubt of them."""
+    if not (sure := re.search(r"\d(?:([,.])\d{3}(?!\1)[,.]\d|([ \xa0\u202f'])\d{3}\b)", JOINT.join(cells))):
+        return cells
+    between = re.compile(rf"(?<=\d){re.escape(sure[1] or sure[2])}(?=\d{{3}}\b)")
+    return [between.sub("", cell) for cell in cells]
+
+
 def to_numbers(grid: Grid, columns: Sequence[int], names: Sequence[str]) -> np.ndarray:
     """Return the chosen columns of a grid as (rows, columns) floats. `names` are those of all its columns."""
-    first, count = columns[0], len(columns)
-
-    def chosen(row: str) -> str:
-        if columns[-1] - first >= count:
-            cells = row.split(JOINT)
-            return JOINT.join([cells[j] for j in columns])
-        row = row.split(JOINT, first)[-1]
-        return row.rsplit(JOINT, row.count(JOINT) + 1 - count)[0]
-
-    rows = list(map(chosen, grid.rows))
+    count, rows = len(columns), _only(grid, columns)
     grid = replace(grid, rows=rows)
     mark = _decimal_mark(rows, point_is_decimal=grid.separator == ",")
     if mark is None:
@@ -94,6 +95,24 @@ def to_numbers(grid: Grid, columns: Sequence[int], names: Sequence[str]) -> np.n
                     ) from None
                 values[i] = numbers
     return values
+
+
+def _only(grid: Grid, columns: Sequence[int]) -> list[str]:
+    """Return the rows with only these columns. Rows are split no further than they must be."""
+    first, last = columns[0], columns[-1]
+    if last - first >= len(columns):
+        pick = itemgetter(*columns)
+        return [JOINT.join(pick(row.split(JOINT, last + 1))) for row in grid.rows]
+    rows = [row.split(JOINT, first)[-1] for row in grid.rows]
+    if (beyond := grid.widths - last - 1).any():
+        return [row.rsplit(JOINT, count)[0] for row, count in zip(rows, beyond.tolist(), strict=True)]
+    return rows
+
+
+def matching(pattern: re.Pattern[str], cells: Sequence[str]) -> list[int]:
+    """Return the positions of the cells that match in full, faster than `re` can. The pattern may not look around."""
+    found = pc.match_substring_regex(pa.array(cells, pa.string()), f"^(?:{pattern.pattern})$", ignore_case=True)
+    return np.flatnonzero(found).tolist()
 
 
 def _convert(text: str, mark: str) -> np.ndarray:

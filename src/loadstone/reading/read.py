@@ -17,7 +17,7 @@ from loadstone.reading import array_formats, cell_ranger
 from loadstone.reading.cells import WORKBOOKS, read_grids
 from loadstone.reading.columns import FrameColumns, TextColumns
 from loadstone.reading.direction import Hints
-from loadstone.reading.files import explained, text_lines
+from loadstone.reading.files import explained, read_text
 from loadstone.reading.headers import sheet_table
 from loadstone.reading.preambles import matrix_table
 from loadstone.reading.profiles import Profiles, repeated_ids, require_no_layer
@@ -88,7 +88,7 @@ def read(
 def read_gene_sets(path: str | os.PathLike[str]) -> dict[str, list[str]]:
     """Read a GMT file, which may be compressed: on each line a name, a description and the genes, between tabs."""
     sets: dict[str, list[str]] = {}
-    lines = text_lines(Path(path).expanduser())
+    lines = read_text(Path(path).expanduser()).split("\n")
     for number, line in enumerate(lines, 1):
         cells = [cell.strip().strip('"') for cell in line.split("\t")]
         if not any(cells) or (line.startswith(("#", "```")) and not any(cells[2:])):

@@ -13,6 +13,7 @@ from loadstone.reading.cells import ends
 from loadstone.reading.columns import Columns
 from loadstone.reading.layouts import TOOL_SUMMARIES, Layout
 from loadstone.reading.measures import Measure, choose_measure, finished, measures_by_words
+from loadstone.reading.numerals import matching
 from loadstone.reading.profiles import set_aside
 from loadstone.reading.vocabulary import ANNOTATIONS, any_of
 
@@ -42,7 +43,8 @@ class Parts:
 
     def drop_rows(self, rows: Iterable[int], what: str, reason: str) -> None:
         """Set aside rows, of which each is `what`, unless they are vouched for."""
-        found = {i for i in rows if self.ids[i] not in self.vouched[self.nouns[0]]}.intersection(self.rows)
+        found = {i for i in rows if self.ids[i] not in self.vouched[self.nouns[0]]}
+        found = found and found.intersection(self.rows)
         if names := [self.ids[i] or f"row {i + 1}" for i in sorted(found)]:
             set_aside(self.nouns[0], names, reason, f"Set aside {counted(len(names), what)}: {examples(names)}.")
             self.rows = [i for i in self.rows if i not in found]
@@ -59,19 +61,18 @@ class Parts:
 def drop_rows_by_name(parts: Parts) -> None:
     """Drop the rows that sum up the others, that tell of the assay's limits, or that a protein search marks."""
 
-    def rows_of(pattern: re.Pattern[str]) -> Iterable[int]:
-        return compress(range(len(parts.ids)), map(pattern.fullmatch, parts.ids))
-
     totals = range(_before_totals(parts.ids), len(parts.ids))
-    parts.drop_rows([*rows_of(TOOL_SUMMARIES), *totals], "summary row", "a summary of the other rows")
+    parts.drop_rows([*matching(TOOL_SUMMARIES, parts.ids), *totals], "summary row", "a summary of the other rows")
     if parts.nouns[0] == "sample":
-        limits = [*rows_of(vocabulary.LIMITS), *_nameless_rows_with(parts, vocabulary.LIMITS)]
+        limits = [*matching(vocabulary.LIMITS, parts.ids), *_nameless_rows_with(parts, vocabulary.LIMITS)]
         parts.drop_rows(limits, "row", "not a sample: it describes the assay")
         return
     for what, heading in vocabulary.ARTEFACT_COLUMNS.items():
         flags = parts.table.text([j for j in ends(parts.columns, 200) if heading.fullmatch(parts.table.names[j])])
         marked = [i for cells in flags if _is_flag(cells) for i, cell in enumerate(cells) if cell.lower() in _MARKED]
-        parts.drop_rows([*marked, *rows_of(vocabulary.ARTEFACT_IDS[what])], what, f"a {what} of the protein search")
+        parts.drop_rows(
+            [*marked, *matching(vocabulary.ARTEFACT_IDS[what], parts.ids)], what, f"a {what} of the protein search"
+        )
     # Traits that are coded as numbers stand right under the header.
     traits = [] if parts.layout.name else list(takewhile(lambda i: _names_trait(parts.ids[i]), parts.rows[:-2]))
     for i in traits:
@@ -136,7 +137,7 @@ def without_strays(parts: Parts, values: np.ndarray) -> np.ndarray:
 
 
 def without_void_rows(parts: Parts, values: np.ndarray) -> np.ndarray:
-    if not any(parts.ids):
+    if all(parts.ids) or not any(parts.ids):
         return values
     void = [k for k, i in enumerate(parts.rows) if not parts.ids[i] and np.isnan(values[k]).all()]
     parts.drop_rows([parts.rows[k] for k in void], "empty row", "it has neither an id nor a value")

@@ -16,8 +16,8 @@ from loadstone.reading.direction import Hints, are_features, orient
 from loadstone.reading.id_column import find_id_column
 from loadstone.reading.layouts import LAYOUTS, PLAIN, TOOL_SUMMARIES, Layout
 from loadstone.reading.measures import Measure, choose_measure, measures_of
-from loadstone.reading.numerals import typed
-from loadstone.reading.profiles import Profiles, labelled, numbered_ids, require_no_layer, set_aside, text_ids
+from loadstone.reading.numerals import matching, typed
+from loadstone.reading.profiles import Profiles, labelled, numbered_ids, require_no_layer, set_aside
 from loadstone.reading.sifting import Parts, drop_columns_by_name, drop_rows_by_name, without_strays, without_void_rows
 from loadstone.reading.tidying import tidied
 from loadstone.reading.vocabulary import ANNOTATIONS, any_of
@@ -114,8 +114,8 @@ def _find_ids(parts: Parts) -> None:
         parts.row_numbers = table.names[columns[0]]
         parts.columns, parts.measured = columns[1:], [j for j in parts.measured if j != columns[0]]
     parts.ids = [""] * table.n_rows if parts.id_column is None else table.text([parts.id_column])[0]
-    if layout is PLAIN and (summary := next(filter(TOOL_SUMMARIES.fullmatch, parts.ids), None)):
-        parts.layout = next(each for each in LAYOUTS if any_of(each.summary_rows).fullmatch(summary))
+    if layout is PLAIN and (summaries := matching(TOOL_SUMMARIES, parts.ids)):
+        parts.layout = next(each for each in LAYOUTS if any_of(each.summary_rows).fullmatch(parts.ids[summaries[0]]))
 
 
 def _settle_direction(parts: Parts, hints: Hints, convention: str | None) -> None:
@@ -170,15 +170,17 @@ def _ids(ids: list[str], noun: str) -> pd.Index:
     if not any(ids):
         notes.remark("reading", f"The {noun}s have no ids, so they are numbered from {noun}_1.")
         return numbered_ids(noun, len(ids))
-    if blank := [f"{noun}_{i}" for i, name in enumerate(ids, 1) if not name]:
+    if not all(ids):
+        blank = [f"{noun}_{i}" for i, name in enumerate(ids, 1) if not name]
         notes.warn("reading", f"Named {counted(len(blank), noun)} without an id by position: {examples(blank)}.")
-    if noun == "feature" and 0 < len(dates := list(filter(vocabulary.DATES.fullmatch, ids))) < len(ids) / 2:
+        ids = [name or f"{noun}_{i}" for i, name in enumerate(ids, 1)]
+    if noun == "feature" and 0 < len(dates := matching(vocabulary.DATES, ids)) < len(ids) / 2:
         notes.warn(
             "reading",
-            f"Some feature ids look like dates: {examples(dates)}. A spreadsheet does that to genes such as "
-            "MARCH1 and SEPT2. They are kept as they are; to get the names back, export the table again.",
+            f"Some feature ids look like dates: {examples([ids[i] for i in dates])}. A spreadsheet does that to genes "
+            "such as MARCH1 and SEPT2. They are kept as they are; to get the names back, export the table again.",
         )
-    return text_ids(name or f"{noun}_{i}" for i, name in enumerate(ids, 1))
+    return pd.Index(ids, dtype=str)
 
 
 def _require_values(table: Columns, n_rows: int, columns: list[int]) -> None:
