@@ -22,7 +22,7 @@ class ConvergenceWarning(LoadstoneWarning):
 def examples(names: Collection[object], limit: int = 5) -> str:
     """List the first few names for a message: ``a, b, c and 12 more``."""
     limit = len(names) if len(names) <= limit + 2 else limit  # two names take no more room than "and 2 more"
-    shown = ", ".join(str(name) for name in islice(names, limit))
+    shown = ", ".join(x if len(x) <= 100 else f"{x[:60]}..." for x in map(str, islice(names, limit)))
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
 
 

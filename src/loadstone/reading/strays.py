@@ -17,8 +17,9 @@ from loadstone.reading.vocabulary import CONTROLS, DESCRIPTORS, FILE_SUFFIX, QUA
 FEW_SAMPLES = 3
 _FEWEST_ROWS, _ROWS_LOOKED_AT, _COLUMNS_LOOKED_AT = 10, 1000, 200
 # A column is unlike the samples if its size is this far outside their range, or if it lacks their common profile.
-_OTHER_SIZE, _SHARED_PROFILE, _NO_PROFILE = 10.0, 0.7, 0.3
-_OTHER_SIZE_OF_LOGS = 1.5  # where the samples' sizes all but agree
+_OTHER_SIZE, _SHARED_PROFILE, _NO_PROFILE = 10.0, 0.6, 0.3
+# Logarithms lie some standard deviations above zero, and differ little between samples.
+_LEVEL_OF_LOGS, _OTHER_SIZE_OF_LOGS, _OTHER_SPREAD_OF_LOGS = 2.0, 1.5, 3.0
 _OTHER_MEASURE = 300.0  # no batch of samples differs from the rest by this factor
 _MOST_CODES = 5  # columns of row numbers and flags, at either end of a table
 
@@ -57,28 +58,41 @@ def unlike_samples(values: np.ndarray, headings: list[str], listed: np.ndarray) 
         return np.zeros_like(listed)
     part = np.nan_to_num(values[evenly_spaced(range(len(values)), _ROWS_LOOKED_AT)], posinf=0, neginf=0)
     filled = np.count_nonzero(part, axis=0)
-    sizes = np.abs(part).sum(axis=0) / np.maximum(filled, 1)
+    sizes = np.square(np.sqrt(np.abs(part)).sum(axis=0) / np.maximum(filled, 1))  # which no one value decides
     said = [set(words(heading)) for heading in headings]
     has_sheet = listed.sum() >= FEW_SAMPLES
     core = (listed if has_sheet else _surest_samples(sizes, said)) & (filled > 0)
-    if core.sum() < 2:
-        return np.zeros_like(listed)
-
-    low, high = sizes[core].min(), sizes[core].max()
-    off = np.maximum(sizes / high, low / np.where(filled, sizes, low))
-    whole = (part == np.round(part)).all(axis=0)
-    other_kind = whole & ~whole[core].any()
-    other_size, other_name = off > _OTHER_SIZE, _other_names(said, core)
     is_file = np.array([bool(re.search(FILE_SUFFIX, heading, re.IGNORECASE)) for heading in headings])
     doubtful = ~core & ~listed & ~is_file & (filled > 0)
+    if core.sum() < 2 or not doubtful.any():
+        return np.zeros_like(listed)
+
+    off, other_name = _outside(sizes, core), _other_names(said, core)
+    other_size, other_kind = _other_sizes_and_kinds(part, off, core)
     other_profile = _lack_profile(part, core, doubtful)
-    somewhat = other_kind | other_profile | (off > np.clip((high / low) ** 3, _OTHER_SIZE_OF_LOGS, _OTHER_SIZE))
     if has_sheet:
-        return doubtful & (other_size | other_profile | (other_name & somewhat))
-    # A failed sample is small too, but mostly empty.
+        return doubtful & ((off > _OTHER_SIZE) | other_profile | (other_name & (other_size | other_kind)))
+    # A failed sample and a blank are small too, but the one is mostly empty and the other says so.
     full = (2 * filled > len(part)) & np.array([CONTROLS.isdisjoint(each) for each in said])
     _require_one_scale(headings, core, doubtful & full & ~other_name & (off > _OTHER_MEASURE))
-    return doubtful & ((other_name & somewhat) | (full & other_size & (other_profile | other_kind)))
+    signs = np.sum([other_size, other_kind, other_profile, sizes > _OTHER_MEASURE * sizes[core].max()], axis=0)
+    return doubtful & (signs + other_name >= 2) & (other_name | full)
+
+
+def _outside(measures: np.ndarray, core: np.ndarray) -> np.ndarray:
+    """Return the factor by which each column's measure lies outside the range of the `core` columns'."""
+    measures = np.maximum(measures, 1e-100)
+    return np.asarray(np.maximum(measures / measures[core].max(), measures[core].min() / measures))
+
+
+def _other_sizes_and_kinds(part: np.ndarray, off: np.ndarray, core: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the columns whose size is too far `off`, and those that are whole or spread out as no sample is."""
+    whole = (part == np.round(part)).all(axis=0)
+    other_kind, values = whole & ~whole[core].any(), pd.DataFrame(part).replace(0, np.nan)
+    deviations = values.std().fillna(0).to_numpy()
+    if not (values.mean() > _LEVEL_OF_LOGS * deviations)[core].all():
+        return off > _OTHER_SIZE, other_kind
+    return off > _OTHER_SIZE_OF_LOGS, other_kind | (_outside(deviations, core) > _OTHER_SPREAD_OF_LOGS)
 
 
 def _surest_samples(sizes: np.ndarray, said: list[set[str]]) -> np.ndarray:
@@ -109,18 +123,17 @@ def _other_names(said: list[set[str]], core: np.ndarray) -> np.ndarray:
 
 def _lack_profile(part: np.ndarray, core: np.ndarray, doubtful: np.ndarray) -> np.ndarray:
     """Mark the `doubtful` columns that do not rank the features as the `core` does, if that has a common ranking."""
-    lacking = np.zeros_like(core)
-    if doubtful.any():
-        # A zero may stand for a gap, so only the other values are ranked.
-        ours, theirs = (
-            pd.DataFrame(part[:, columns]).replace(0, np.nan).rank(pct=True)
-            for columns in (evenly_spaced(np.flatnonzero(core).tolist(), 20), doubtful)
-        )
-        profile = ours.mean(axis=1)
+    # A zero may stand for a gap, so only the other values are ranked.
+    ours, theirs = (
+        pd.DataFrame(part[:, columns]).replace(0, np.nan).rank(pct=True)
+        for columns in (evenly_spaced(np.flatnonzero(core).tolist(), 20), doubtful)
+    )
+    lacking, theirs = np.zeros_like(core), theirs.loc[:, theirs.count() >= _FEWEST_ROWS]
+    among = ours.corr(min_periods=_FEWEST_ROWS).mask(np.eye(ours.shape[1], dtype=bool))
+    if among.melt()["value"].fillna(0).median() > _SHARED_PROFILE:
         with np.errstate(all="ignore"):  # a constant column has no correlation
-            theirs = theirs.loc[:, theirs.count() >= _FEWEST_ROWS]
-            if ours.loc[:, ours.count() >= _FEWEST_ROWS].corrwith(profile).median() > _SHARED_PROFILE:
-                lacking[np.flatnonzero(doubtful)[theirs.columns]] = theirs.corrwith(profile).fillna(0) < _NO_PROFILE
+            likeness = theirs.corrwith(ours.mean(axis=1)).fillna(0)
+        lacking[np.flatnonzero(doubtful)[theirs.columns]] = likeness < _NO_PROFILE
     return lacking
 
 

@@ -21,7 +21,7 @@ _SAMPLES_PER_BATCH = 3
 
 def tidied(traits: pd.DataFrame) -> pd.DataFrame:
     """Return the samples' traits with such faults put right, and tell of each."""
-    columns = {}
+    columns = dict(traits.items())
     for name, column in traits.items():
         if column.dtype.kind in "if":
             columns[name] = _without_gap_codes(column)
@@ -30,7 +30,7 @@ def tidied(traits: pd.DataFrame) -> pd.DataFrame:
             # Dates that many samples share stay as they are, and are tested as batches.
             dates = _as_dates(column) if _SAMPLES_PER_BATCH * column.nunique() > column.count() else None
             columns[name] = _in_one_spelling(column) if dates is None else dates
-    return traits.assign(**{name: column for name, column in columns.items() if isinstance(name, str)})
+    return pd.DataFrame({name: column.array for name, column in columns.items()}, traits.index)
 
 
 def as_in_training(column: pd.Series, levels: Sequence[str]) -> pd.Series:
