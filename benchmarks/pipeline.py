@@ -37,17 +37,15 @@ def start_up() -> None:
 
 
 def reading(folder: Path) -> None:
-    table = Table(
-        "Reading 20,000 features × 500 samples from TSV", "Samples in", "Loadstone", "pandas", "Time over its"
-    )
-    ids = [f"S{i}" for i in range(500)], [f"ENSG{j:011}" for j in range(20_000)]
-    frame, path = pd.DataFrame(planted(500, 20_000).round(4), *ids), folder / "matrix.tsv"
-    for where, stored in (("columns", frame.T), ("rows", frame)):
-        write_tsv(stored.rename_axis("id"), path)
+    table = Table("Reading TSV", "Features × samples", "Samples in", "Loadstone", "pandas", "Time over its")
+    path = folder / "matrix.tsv"
+    for p, n, where in (20_000, 500, "columns"), (20_000, 500, "rows"), (60_000, 24, "columns"):
+        frame = pd.DataFrame(planted(n, p).round(4), [f"S{i}" for i in range(n)], [f"ENSG{j:011}" for j in range(p)])
+        write_tsv((frame if where == "rows" else frame.T).rename_axis("id"), path)
         ours = timed(partial(ls.read, path), seconds=3)[0]
         # Without low_memory, its parser is at its fastest on either shape.
         peer = timed(partial(pd.read_csv, path, sep="\t", index_col=0, low_memory=False), seconds=3)[0]
-        table.row(where, duration(ours), duration(peer), f"{ours / peer:.2f}")
+        table.row(f"{p:,} × {n}", where, duration(ours), duration(peer), f"{ours / peer:.2f}")
 
 
 def writing(folder: Path) -> None:

@@ -98,3 +98,9 @@ def test_faint_genes_are_not_taken_for_betas():
 
 def test_a_small_panel_of_raw_counts_is_logged():
     assert ls.analyze(pd.DataFrame(np.exp(RNG.normal(4, 1.5, (100, 8))).round()), **QUICK).run["transform"] == "log"
+
+
+def test_ratios_are_logged_so_that_half_mirrors_double():
+    logs = RNG.normal(0, 0.7, (20, 80))
+    analysis = ls.analyze(2**logs, **QUICK)
+    assert_allclose(analysis.features["scale"], logs.std(axis=0), rtol=0.05)

@@ -49,6 +49,7 @@ FILES, RUNS = [f"{name}.mzML" for name in NAMES], [f"F{i}: Sample" for i in rang
 EXPORTS = {
     "MaxQuant LFQ": (MAXQUANT | each("Intensity {}", OTHER) | each("LFQ intensity {}") | {"id": SERIAL}, NAMES),
     "MaxQuant without LFQ": (MAXQUANT | each("Intensity {}") | each("iBAQ {}", OTHER), NAMES),
+    "MaxQuant with letters for names": (MAXQUANT | each("Intensity {}", VALUES, "HIJKLM"), "HIJKLM"),
     "MaxQuant iBAQ": (MAXQUANT | {"iBAQ": SCORE, "iBAQ peptides": SERIAL} | each("iBAQ {}"), NAMES),
     "MaxQuant TMT": (
         MAXQUANT
@@ -101,6 +102,10 @@ EXPORTS = {
         | each("Abundances (Normalized): {}", VALUES, RUNS)
         | each("Abundance: {}", OTHER, RUNS),
         RUNS,
+    ),
+    "Compound Discoverer": (
+        {"Name": IDS, "Calc. MW": MZ, "Area (Max.)": SCORE, "Group Area: a": OTHER[:, 0]} | each("Area: {}"),
+        NAMES,
     ),
     "MZmine 2": (
         {"row ID": IDS, "row m/z": MZ, "row retention time": RT}

@@ -107,6 +107,7 @@ TWISTS = {
     "groups above the header": (CLEAN, [["", *"aaaabbbb"], *CLEAN]),
     "titles above the header": (CLEAN, [["", *"abcdefgh"], *CLEAN]),
     "units below the header": (CLEAN, [CLEAN[0], ["", *["log2"] * 8], *CLEAN[1:]]),
+    "Perseus' types": (CLEAN, [CLEAN[0], ["#!{Type}T", *"EEEEEEEE"], *CLEAN[1:]]),
     "totals": (CLEAN, [[*row, "1" if i else "Total"] for i, row in enumerate([*CLEAN, ["Total", *"12345678"]])]),
     "a few remarks": (CLEAN, [[*row, {0: "Remarks", 7: "check"}.get(i, "")] for i, row in enumerate(CLEAN)]),
     "moved down and right": (CLEAN, [[""] * 10, *(["", *row] for row in CLEAN)]),

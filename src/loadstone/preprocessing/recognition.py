@@ -76,6 +76,8 @@ def _by_shape(found: Survey, look: Appearance) -> tuple[str, str]:
     p = len(found.features.observed)
     if _are_shares(found, look):
         return "intensities", "look like relative abundances"
+    if _are_ratios(found, look):
+        return "log", "look like ratios"
     if _is_bounded(look):
         return "none", f"lie on a scale that ends at {look.peak:.3g}"
     # One gross outlier is no tail. But among sparse counts, only a few samples have a large one.
@@ -133,6 +135,15 @@ def _are_shares(found: Survey, look: Appearance) -> bool:
     return bool(totals.max() < 1.02 * whole and (is_exact or is_near))
 
 
+def _are_ratios(found: Survey, look: Appearance) -> bool:
+    """Whether many values lie round 1, as SILAC's do: never at zero, and as often halved as doubled."""
+    if len(found.features.total) < _FEWEST_FEATURES or found.features.zeros.any() or look.whole >= MOSTLY_WHOLE:
+        return False
+    low, high = np.log2(np.nanquantile(np.abs(found.glimpse), [0.1, 0.9]))
+    is_even = abs(np.log2(look.median)) < 0.25 and abs(low + high) < 0.25 * (high - low)
+    return bool(is_even and look.peak > 2 and look.skewness > _SKEWED)
+
+
 def _vary_as_counts(found: Survey, look: Appearance) -> bool:
     """Whether whole numbers differ widely between features, and hardly any feature is steadier than counting allows."""
     means, deviations = _moments(found.glimpse)
@@ -187,6 +198,8 @@ def pseudocount(found: Survey, look: Appearance) -> float:
 
     Ion intensities start in the thousands. With c = 1, whether a cell is zero would outweigh all else.
     """
+    if _are_ratios(found, look):
+        return float(10 ** np.floor(np.log10(look.low) - 1))
     far = look.peak <= 1 or _are_shares(found, look) or (look.low >= 10 and found.features.zeros.any())
     return float(10 ** np.floor(np.log10(look.low))) if far and look.low > 0 else 1.0
 

@@ -18,6 +18,7 @@ from loadstone.reading.vocabulary import FEATURE_IDS, GENE_SYMBOLS, UNNAMED, nam
 
 TOP_ROWS = 200  # how far down a header is looked for
 _COMMENT = ("#", "```")
+_TYPES = ("#q2:", "#!{")  # rows in which QIIME and Perseus say what kind each column is
 
 
 def plain_table(grid: Grid) -> TextColumns:
@@ -39,10 +40,7 @@ def sheet_table(grid: Grid) -> TextColumns:
     firsts = Counter(grid.cells(i)[0] for i in plain)
     near = [*plain[:2], *(i for i in wide if i < plain[0])]
     cornered = (i for i in near if names_ids(first := grid.cells(i)[0]) and firsts[first] < 2)
-    header = next(cornered, plain[0])
-    return headed(
-        grid.take([i for i, row in enumerate(grid.rows) if i <= header or not row.startswith("#q2:")]), header
-    )
+    return headed(grid, next(cornered, plain[0]))
 
 
 def _rows_above_values(grid: Grid, wide: list[int], numeric: np.ndarray) -> list[int]:
@@ -167,7 +165,7 @@ def _body(grid: Grid, start: int, used: Collection[int] = ()) -> Grid:
 
     is_data = np.arange(len(grid)) >= start
     marked = compress(range(len(grid)), map(str.startswith, grid.rows, repeat(_COMMENT)))
-    is_data[[*used, *filter(lone, marked)]] = False
+    is_data[[*used, *(i for i in marked if lone(i) or grid.rows[i].startswith(_TYPES))]] = False
     data = np.flatnonzero(is_data).tolist()
     end = len(data)
     while end > 1 and lone(data[end - 1]):

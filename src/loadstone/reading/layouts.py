@@ -38,19 +38,30 @@ def _with(*headings: str) -> str:
 _MAXQUANT = Layout(
     "MaxQuant",
     _with("(?:majority )?protein ids|peptide counts all ?|leading (?:razor )?proteins?|protein group ids"),
-    # The last are sums over the experiments, and the intensities of a site by its peptide's number of sites.
-    annotations=r"ibaq peptides|(?:intensity|ibaq|lfq intensity) [LMH]|intensity|ibaq|.*___\d|.* ids?|.* positions?",
+    # The last holds the intensities of a site by its peptide's number of sites.
+    annotations=r"intensity|ibaq(?: peptides)?|ms ms count|.* (?:ids|positions)|.*___\d",
     measures=(
         r"Reporter intensity corrected (\d+ .+)",
         r"Reporter intensity corrected (\d+)",
         r"Reporter intensity (\d+ .+)",
         r"Reporter intensity (\d+)",
         r"LFQ intensity (.+)",
-        r"Ratio H L normalized (.+)",
         r"Intensity (.+)",
         r"iBAQ (.+)",
     ),
 )
+
+
+def _silac(header: str, ratios: str) -> Layout:
+    """MaxQuant with labels, whose columns that name no experiment are sums over all."""
+    sums = r"(?:intensity|ibaq) [LMH]|ratio [HM] [LM](?: normalized| (?:iso )?count| variability ?)?"
+    return replace(
+        _MAXQUANT,
+        header=f"{_MAXQUANT.header}(?:{header})",
+        annotations=f"{sums}|{_MAXQUANT.annotations}",
+        measures=(r"LFQ intensity (.+)", ratios, r"Intensity ([LMH] .+)"),
+    )
+
 
 # The first match wins.
 LAYOUTS = (
@@ -96,11 +107,8 @@ LAYOUTS = (
         annotations=r"(?:protein|precursor|first)(?: [a-z]+)+|genes|proteotypic|n (?:proteotypic )?sequences",
     ),
     # With three labels, each experiment has two ratios to the light one. The third follows from those.
-    replace(
-        _MAXQUANT,
-        header=_MAXQUANT.header + _with(r"ratio m l[^\t]*"),
-        measures=(r"LFQ intensity (.+)", r"Ratio ([HM] L) normalized (.+)", r"Intensity ([LMH] .+)"),
-    ),
+    _silac(_with(r"ratio m l[^\t]*"), r"Ratio ([HM] L) normalized (.+)"),
+    _silac(_with(r"ratio h l[^\t]*") + "|" + _with("intensity l", r"intensity l [^\t]+"), r"Ratio H L normalized (.+)"),
     _MAXQUANT,
     Layout(
         "TMT-Integrator",
@@ -117,9 +125,9 @@ LAYOUTS = (
             r"(.+) MaxLFQ Intensity",
             r"(.+) MaxLFQ Razor Intensity",
             r"(.+) Razor Intensity",
-            r"(?!.* (?:MaxLFQ|Unique|Total) Intensity)(.+) Intensity",
+            r"(?!.* (?-i:MaxLFQ|Unique|Total) Intensity)(.+) Intensity",
             r"(.+) Razor Spectral Count",
-            r"(?!.* (?:Unique|Total) Spectral)(.+) Spectral Count",
+            r"(?!.* (?-i:Unique|Total) Spectral)(.+) Spectral Count",
         ),
     ),
     Layout(
@@ -138,6 +146,12 @@ LAYOUTS = (
         ids=("accession", "annotated sequence", "sequence"),
         annotations=r"(?:X? |number of )(?:peptides|psms).*|score .*|abundances? (?:count|ratio|grouped).*",
         measures=(r"Abundances Normalized (F\d+.*)", r"Abundance (F\d+.*)", r"Abundances Scaled (F\d+.*)"),
+    ),
+    Layout(
+        "Compound Discoverer",
+        _with("area max ?"),
+        annotations="area max ?|(?:group|ratio|annot) .*",
+        measures=(r"Norm Area (.+)", r"Area (.+)"),
     ),
     Layout(
         "MZmine",

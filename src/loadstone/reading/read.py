@@ -19,6 +19,7 @@ from loadstone.reading.columns import FrameColumns, TextColumns
 from loadstone.reading.direction import Hints
 from loadstone.reading.files import explained, read_text
 from loadstone.reading.headers import sheet_table
+from loadstone.reading.lost_chunks import require_all_chunks
 from loadstone.reading.preambles import matrix_table
 from loadstone.reading.profiles import Profiles, repeated_ids, require_no_layer
 from loadstone.reading.sheet_keys import Sheet
@@ -136,6 +137,7 @@ def _from_memory(data: Any, hints: Hints, layer: str | None) -> Profiles:
     if isinstance(data := as_pandas(data), pd.DataFrame):
         return table_profiles(FrameColumns(data, "the DataFrame"), hints, layer, "as is the rule for a DataFrame")
     require_no_layer(layer, f"the {type(data).__name__}")
+    require_all_chunks(data)
     return array_formats.array_profiles(data, hints.samples_in)
 
 

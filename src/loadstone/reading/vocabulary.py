@@ -85,8 +85,8 @@ ANNOTATIONS = {
 _WORD = re.compile(r"(?i:ibaq|empai)(?![a-z])|pI\b|[A-Z]?[a-z]+|[A-Z]+s?(?![a-z])|\d+|[#%]")
 _MASS_TO_CHARGE = re.compile(r"(?<![a-z])m[/._]z(?![a-z])", re.IGNORECASE)
 QUANTITIES = _listed(
-    "intensity intensities abundance abundances area height quantity lfq ibaq empai nsaf signal count counts reads",
-    "fpkm fpkms rpkm rpkms tpm tpms cpm cpms",
+    "ratio intensity intensities abundance abundances area height quantity lfq ibaq empai nsaf signal count counts",
+    "reads fpkm fpkms rpkm rpkms tpm tpms cpm cpms",
 )
 DESCRIPTORS = _listed(
     "peptide peptides psm psms spectra spectrum spectral spec score scores coverage probability prob confidence pep",
@@ -95,9 +95,9 @@ DESCRIPTORS = _listed(
     "number num nr # %",
 )
 QUALIFIERS = _listed(
-    "total unique razor combined top max min mean avg average median sum summed raw read expected corrected scaled",
-    "normalized normalised norm unshared reporter peak row of in per time mol molecular calc theoretical neutral",
-    "monoisotopic precursor protein sequence percent da k kda minutes sec quantified identified all x",
+    "log total unique razor combined top max min mean avg average median sum summed raw read expected corrected",
+    "scaled normalized normalised norm unshared reporter peak row of in per time mol molecular calc theoretical",
+    "neutral monoisotopic precursor protein sequence percent da k kda minutes sec quantified identified all x",
 )
 # Samples that are meant to be unlike the others.
 CONTROLS = _listed(
