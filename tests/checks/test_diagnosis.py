@@ -110,3 +110,34 @@ def test_a_study_of_technical_replicates_is_recognised():
 @pytest.mark.filterwarnings("ignore:The unique variance")
 def test_six_samples_make_no_copies_of_independent_features():
     assert "duplicated features" not in findings(np.random.default_rng(0).normal(size=(6, 5000)), 0)
+
+
+def with_a_group(members, n=100, seed=0):
+    """Two ordinary factors, and one that raises 150 features in the first few samples."""
+    X = planted(n, 600, 2, seed).X
+    X[:members, 450:] += 5 * np.linspace(1.0, 0.7, members)[:, None]
+    return X
+
+
+@pytest.mark.parametrize("members", [1, 2, 3])
+def test_the_few_samples_that_make_a_factor_are_named(members):
+    finding = findings(with_a_group(members), 3)["one-sample factor"]
+    assert finding.samples == tuple(f"row {i}" for i in range(members))
+
+
+@pytest.mark.parametrize(("members", "n"), [(4, 100), (3, 12)], ids=["rare kind", "triplicate"])
+def test_a_rare_kind_or_a_quarter_of_the_study_is_not_a_few_samples(members, n):
+    X = with_a_group(members, n)
+    result = ls.diagnose(ls.FactorAnalysis(3).fit(X), X)
+    assert result.making_samples[list(result.top_sample).index(0)].size == 0
+
+
+@pytest.mark.parametrize(("n", "males"), [(12, 6), (22, 5), (70, 30)])
+@pytest.mark.parametrize("with_batches", [False, True])
+def test_stray_reads_make_no_module_and_hide_none(n, males, with_batches):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.r_[np.zeros(5), np.full(1500, 3 / n), rng.uniform(20, 200, 500)], (n, 2005))
+    counts[:males, :5] = rng.poisson(800, (males, 5))
+    X, batches = np.log2(1 + counts[:, counts.any(axis=0)]), list("ab") * (n // 2) if with_batches else None
+    result = ls.diagnose(ls.FactorAnalysis(0).fit(X, covariates=batches), X, covariates=batches)
+    assert [sorted(members) for members in result.modules["positions"]] == [[0, 1, 2, 3, 4]]

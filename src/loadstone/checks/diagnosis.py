@@ -9,7 +9,9 @@ from scipy.special import chdtri
 from loadstone import memory
 from loadstone.checks import findings as say
 from loadstone.checks.duplicates import replicate_finding, replicate_pairs
-from loadstone.checks.residuals import Residuals, examine_residuals, top_shares
+from loadstone.checks.lumpiness import discounts
+from loadstone.checks.makers import makers
+from loadstone.checks.residuals import Residuals, examine_residuals, pair_threshold, top_shares
 from loadstone.dataset.views import Dataset
 from loadstone.fitting import Fit
 from loadstone.fitting.scorer import Scorer
@@ -20,7 +22,7 @@ from loadstone.notes import Note
 from loadstone.numerics.arrays import row_squares
 from loadstone.numerics.outliers import upper_fence
 from loadstone.selection.sample_noise import MOST_LEVERAGE, leverages
-from loadstone.solvers.factors import Factors, SampleFit
+from loadstone.solvers.factors import SampleFit
 
 SCANNED = (2_000, 20_000)  # the most samples and features in the scan of pairs
 
@@ -45,6 +47,7 @@ class Diagnosis:
     scores: np.ndarray  # (n, q), as `transform` gives them
     top_sample: np.ndarray  # (q,) position of the sample with most of each factor's score variance
     top_sample_share: np.ndarray  # (q,)
+    making_samples: tuple[np.ndarray, ...]  # for each factor, the positions of one to three that make it, or of none
     carrying_features: np.ndarray  # (q,) how few features hold half of the information on each factor
     misfit: np.ndarray  # (n,) mean squared residual over the unique variances, allowing for leverage
     noisy_samples: np.ndarray  # positions
@@ -72,7 +75,7 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
         Z.shape, seed, cells=SCANNED[0] * SCANNED[1], most=SCANNED, priority=fit.scaling.deviations[active]
     )
     part = subset.take(Z.adjusted(dtype="float32")).dense().cached()
-    residuals = _scan(part, subset, factors.take(subset.columns), means, roots, design)
+    residuals = _scan(part, subset, fit, means, roots, design)
     duplicated = subset.rows[replicate_pairs(part)]
     del part
 
@@ -82,10 +85,10 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
     scores = _scores(fit, completed, means)
     pairs, modules = _labelled(residuals, module_scores, dataset, subset.rows, active[subset.columns])
     top_sample, top_share = top_shares(scores)
-    carriers = _carriers(fit)
+    making, carriers = tuple(makers(column, dataset) for column in scores.T), _carriers(fit)
     findings = (
         *say.convergence(fit),
-        *say.one_sample_factors(dataset, top_sample, top_share),
+        *say.one_sample_factors(dataset, making, scores),
         *say.few_feature_factors(dataset, carriers, len(active)),
         *say.noisy_samples(dataset, noisy, misfit / np.median(misfit[misfit > 0]) if noisy.size else misfit, weights),
         *say.outlying_samples(dataset, outlying),
@@ -106,6 +109,7 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
         scores=scores,
         top_sample=top_sample,
         top_sample_share=top_share,
+        making_samples=making,
         carrying_features=np.array([len(features) for features in carriers], dtype=np.intp),
         misfit=misfit,
         noisy_samples=noisy,
@@ -150,13 +154,20 @@ def _module_scores(
 
 
 def _scan(
-    part: Matrix, subset: Subset, factors: Factors, means: np.ndarray, roots: np.ndarray, design: np.ndarray
+    part: Matrix, subset: Subset, fit: Fit, means: np.ndarray, roots: np.ndarray, design: np.ndarray
 ) -> Residuals:
-    means, roots = means[subset.rows], roots[subset.rows]
-    residuals = part.adjusted(left=means, right=factors.loadings, rows=roots).to_numpy()
     n_modules = max(memory.budget() // (_MODULE_BYTES_PER_SAMPLE * len(design)), 1)
-    values, dof = factors.completed(part, means).adjusted(rows=roots).to_numpy(), len(subset.rows) - design.shape[1]
-    return examine_residuals(values, residuals, factors.loadings, factors.unique_variances, dof, n_modules)
+    means, roots, design = means[subset.rows], roots[subset.rows], design[subset.rows]
+    factors, columns = fit.scorer.factors.take(subset.columns), fit.scaling.active[subset.columns]
+    left, deviations = max(len(design) - design.shape[1] - fit.n_factors, 2), fit.scaling.deviations[columns]
+    # Removing covariates would hide which values were equal.
+    effects = fit.scaling.coefficients[columns, 1:] / deviations[:, None]
+    measured = part.adjusted(left=design[:, 1:], right=-effects) if effects.size else part
+    sizes = factors.unique_variances * deviations**2
+    believed = discounts(measured.to_numpy(), sizes, pair_threshold(len(columns), left))
+    residuals = part.adjusted(left=means, right=factors.loadings, rows=roots).to_numpy()
+    values = factors.completed(part, means).adjusted(rows=roots).to_numpy()
+    return examine_residuals(values, residuals, factors, believed, left, n_modules)
 
 
 def _labelled(

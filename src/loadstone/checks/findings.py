@@ -7,7 +7,7 @@ import pandas as pd
 
 from loadstone.checks.residuals import ONE_SAMPLE, Residuals
 from loadstone.dataset.views import Dataset
-from loadstone.errors import counted, examples
+from loadstone.errors import counted, examples, listed
 from loadstone.fitting import Fit
 from loadstone.notes import Note
 from loadstone.solvers.factors import FLOOR
@@ -28,11 +28,13 @@ def convergence(fit: Fit) -> Iterator[Note]:
         yield _finding("convergence", f"The fit had not converged when it stopped after {counted(fit.n_iter, 'step')}.")
 
 
-def one_sample_factors(dataset: Dataset, top_sample: np.ndarray, shares: np.ndarray) -> Iterator[Note]:
-    for k in np.flatnonzero(shares > ONE_SAMPLE):
-        (name,) = dataset.samples([top_sample[k]])
-        text = f"F{k + 1} rests on one sample: {name} holds {shares[k]:.0%} of its score variance."
-        yield _finding("one-sample factor", text, samples=(name,))
+def one_sample_factors(dataset: Dataset, makers: Sequence[np.ndarray], scores: np.ndarray) -> Iterator[Note]:
+    for k, (samples, column) in enumerate(zip(makers, scores.T, strict=True)):
+        if names := dataset.samples(samples):
+            share = np.square(column[samples] - column.mean()).sum() / (len(column) * column.var())
+            few, hold = ("one sample", "holds") if len(names) == 1 else (f"{len(names)} samples", "hold")
+            text = f"F{k + 1} rests on {few}: {listed(names)} {hold} {share:.0%} of its score variance."
+            yield _finding("one-sample factor", text, samples=tuple(names))
 
 
 def few_feature_factors(dataset: Dataset, carriers: Sequence[np.ndarray], p: int) -> Iterator[Note]:

@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 
 from loadstone.checks.pair_scan import strongest_pairs
 from loadstone.model.posterior import factor_posterior
+from loadstone.solvers.factors import Factors
 from loadstone.solvers.fit_test import model_dof
 
 N_PAIRS = 1000  # the strongest that are kept
@@ -30,13 +31,21 @@ class Residuals:
     module_weights: np.ndarray  # (p, modules): residuals @ weights are the modules' scores
 
 
+def pair_threshold(p: int, left: int) -> float:
+    """Return the correlation that some pair of `p` normal features passes in 1 study in 20, with `left` dof."""
+    t = -stdtrit(left - 1, 0.025 / max(p * (p - 1) // 2, 1))
+    return float(t / np.sqrt(t**2 + left - 1))
+
+
 def examine_residuals(
-    Z: np.ndarray, residuals: np.ndarray, loadings: np.ndarray, unique_variances: np.ndarray, dof: int, n_modules: int
+    Z: np.ndarray, residuals: np.ndarray, factors: Factors, discounts: np.ndarray, left: int, n_modules: int
 ) -> Residuals:
     """Examine (n, p) standardised profiles, and their `residuals` about the factors' posterior means.
 
-    At most `n_modules` modules are kept.
+    The residuals have `left` degrees of freedom. Each of their correlations is multiplied by its two features' (p,)
+    `discounts`. At most `n_modules` modules are kept.
     """
+    loadings, unique_variances = factors.loadings, factors.unique_variances
     (n, p), q = Z.shape, loadings.shape[1]
     # Estimated scores take some noise with them, which would correlate the residuals of features that load
     # together. These q further rows put it back, so that the products are those of S − ΛΛᵀ.
@@ -45,12 +54,10 @@ def examine_residuals(
     variances = np.einsum("ji,ji->j", vectors, vectors, dtype=np.float64) / n
     n_pairs = max(p * (p - 1) // 2, 1)
     rms = np.sqrt(max(squared_norm(vectors) / n**2 - variances @ variances, 0.0) / (2 * n_pairs))
-    left = max(dof - q, 2)
     noise = (variances.sum() ** 2 - variances @ variances) * max(model_dof(p, q), 0) / (2 * n_pairs**2 * left)
-    t = -stdtrit(left - 1, 0.025 / n_pairs)
-    threshold = float(t / np.sqrt(t**2 + left - 1))
+    threshold = pair_threshold(p, left)
 
-    vectors /= np.sqrt(np.maximum(n * variances, 1e-30), dtype=np.float32)[:, None]
+    vectors *= (discounts / np.sqrt(np.maximum(n * variances, 1e-30))).astype(np.float32)[:, None]
     positions, correlations = strongest_pairs(vectors, N_PAIRS)
     discounted = _as_if_complete(
         correlations, residuals[:, positions[:, 0]] != 0, residuals[:, positions[:, 1]] != 0, left - 1
