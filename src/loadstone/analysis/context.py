@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from loadstone import notes, progress
-from loadstone.checks.grades import level_and_spread, sample_sums
 from loadstone.checks.pca import PcaComparison, contrast, contrast_with_pca
+from loadstone.checks.quality import level_and_spread, sample_sums
 from loadstone.dataset.views import Dataset, View
 from loadstone.errors import InputError
 from loadstone.fitting import Fit, Method

@@ -4,10 +4,7 @@ import numpy as np
 import pandas as pd
 
 from loadstone.checks.residuals import ONE_SAMPLE
-from loadstone.matrix.blocks import Block
-from loadstone.matrix.products import ROWS, Request
 from loadstone.model.alignment import congruence
-from loadstone.numerics.devices import to_host
 
 REPRODUCIBLE = 0.5  # replication
 # A factor on a few genes can be certain while the noise of all the others dilutes its replication.
@@ -17,33 +14,9 @@ SCORES_AGREE = 0.95
 _TRACKS_COUNTING, _TRACKS_VALUES = 0.6, 0.7
 _FAIR = 0.5
 _BY_CHANCE = 0.01  # a handful of samples reach any correlation, so it must be significant too
-_STEADY = 1e-3  # a measure that varies by less than this share was equalised, and only rounding is left
 _VARIES = 0.05  # the least coefficient of variation at which depth or detection can make a factor
 _LIKE_A_SHIFT = 0.15  # three quarters of the loadings have one sign, and pass this share of their root mean square
 _LIKE_A_STRETCH = 0.3  # correlation of the loadings with the features' means
-
-
-def sample_sums() -> Request:
-    """Ask for (n, 3) sums over each sample's observed cells: of their values, their squares, and ones."""
-    return Request(_sample_sums, (), (ROWS,))
-
-
-def _sample_sums(block: Block) -> tuple[np.ndarray]:
-    block, ones = block.typed("float64"), np.ones((block.shape[1], 1))
-    counts = np.full(block.shape[0], block.shape[1])
-    if np.isnan(squares := to_host(block.squares(1, None))).any():
-        block = block.masked()
-        squares, counts = to_host(block.squares(1, None)), to_host(block.mask().times(ones))
-    return (np.column_stack([to_host(block.times(ones)), squares, counts]),)
-
-
-def level_and_spread(sums: np.ndarray) -> dict[str, np.ndarray]:
-    """Return each sample's mean and standard deviation over its features, from `sample_sums`."""
-    counts = np.where(sums[:, 2] > 0, sums[:, 2], np.nan)
-    level = sums[:, 0] / counts
-    spread = np.sqrt(np.maximum(sums[:, 1] / counts - level**2, 0.0))
-    measures = {"mean_level": level, "spread": spread}
-    return {name: each for name, each in measures.items() if np.nanstd(each) > _STEADY * np.nanmean(spread)}
 
 
 def technical_links(

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from loadstone import progress
+from loadstone.checks.artefacts import Artefacts
 from loadstone.dataset.standardization import NothingVariesError, Standardized, standardize, standardize_part
 from loadstone.dataset.views import Dataset
 from loadstone.errors import InputError
@@ -17,6 +18,7 @@ from loadstone.matrix.products import ROWS
 from loadstone.matrix.sources import fetched
 from loadstone.matrix.subsets import Subset, subset_of
 from loadstone.model.alignment import congruence, match_columns, principal_angles
+from loadstone.model.rotation import ROUGH_TOL
 from loadstone.numerics.arrays import largest
 from loadstone.numerics.threads import in_threads
 from loadstone.selection.n_factors import largest_possible
@@ -61,8 +63,11 @@ def selected_loadings(fit: Fit, dof: int) -> np.ndarray:
     return np.asarray(np.abs(fit.unshrunk_loadings) > bars[:, None])
 
 
-def stability(fit: Fit, dataset: Dataset, n_splits: int, seed: int) -> Stability:
-    """Fit both halves of `n_splits` random splits of the data that `fit` was fitted to, and compare them."""
+def stability(fit: Fit, dataset: Dataset, n_splits: int, seed: int, apart: Artefacts | None = None) -> Stability:
+    """Fit both halves of `n_splits` random splits of the data that `fit` was fitted to, and compare them.
+
+    If artefacts were set `apart` in the fit, each half seeks as many of its own.
+    """
     design, weights, (p, q) = dataset.design, fit.sample_weights, fit.loadings.shape
     if q == 0:
         return Stability(np.empty(0), 0.0, np.empty((p, 0)), np.empty((p, 0)), np.empty(0), np.empty(0), 0, None)
@@ -76,7 +81,8 @@ def stability(fit: Fit, dataset: Dataset, n_splits: int, seed: int) -> Stability
     )
     whole = standardize(base.cached(), design.take(subset.rows), None if weights is None else weights[subset.rows])
     reference = fit.unshrunk_loadings[subset.columns]
-    fit_half = partial(_fit_half, fit.method.for_features(subset.columns), whole, reference)
+    apart = apart and apart.for_features(subset.columns, fit.scale)
+    fit_half = partial(_fit_half, fit.method.for_features(subset.columns), apart, whole, reference)
     jobs = (partial(_split, fit_half, reference, is_random, halves) for halves in whole.splits(2, n_splits, seed))
     results = in_threads(jobs) if base.shape[0] * base.shape[1] > _THREADED_CELLS else (job() for job in jobs)
     subspace, by_factor = [], []
@@ -152,12 +158,13 @@ def _scores(scaled: Standardized, score_map: np.ndarray) -> np.ndarray:
 
 
 def _fit_half(
-    method: Method, whole: Standardized, reference: np.ndarray, rows: np.ndarray
+    method: Method, apart: Artefacts | None, whole: Standardized, reference: np.ndarray, rows: np.ndarray
 ) -> tuple[_Half, Standardized, np.ndarray]:
     """Return the fit to `rows`, their data, and the score map on the scale of those."""
     weights, q = None if whole.weights is None else whole.weights[rows], reference.shape[1]
     scaled = standardize_part(whole.raw.take(rows, ROWS), whole.design.take(rows), weights).supporting(q).cached()
     fit = method.refit(scaled, min(q, largest_possible(scaled.dof, scaled.Z.shape[1])))
+    fit = apart.set_apart(fit, tol=ROUGH_TOL) if apart else fit
     order, signs = match_columns(congruence(fit.unshrunk_loadings, reference))
     matching = np.zeros((fit.n_factors, q))
     matching[order[order >= 0], order >= 0] = signs[order >= 0]

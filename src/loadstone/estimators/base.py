@@ -123,7 +123,7 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         """
         dataset = self._accept(X, covariates)
         values = self.scorer_.filled(dataset).to_numpy()
-        if (unobserved := np.array(self.fit_.unobserved, dtype=np.intp)).size:
+        if (unobserved := np.flatnonzero(self.fit_.observed == 0)).size:
             values[:, unobserved] = dataset.matrix.take(unobserved, COLUMNS).to_numpy()
         return values if dataset.sample_ids is None else type(X)(values, index=X.index, columns=X.columns)
 

@@ -12,14 +12,12 @@ from loadstone.errors import InputError, counted, require_choice, require_flag
 from loadstone.fitting.result import Fit, Method
 from loadstone.fitting.steps import possible, warn_of_doubts, warn_unless
 from loadstone.model.orientation import factor_variances
-from loadstone.model.rotation import ROTATIONS, find_rotation
+from loadstone.model.rotation import ROTATIONS, ROUGH_TOL, find_rotation
 from loadstone.selection.n_factors import count_from_root
 from loadstone.solvers.common_factors import fit_common_factors, fit_root, precision_for, rough_tol
 from loadstone.solvers.compression import root_of_covariance
 from loadstone.solvers.fit_test import FitTest, fit_test, model_dof
 from loadstone.solvers.likelihood import Optimum
-
-_ROUGH_ROTATION = 5e-2  # distance of a resampled fit's loadings from their limit
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -48,7 +46,7 @@ class MaximumLikelihood(Method):
 
     def refit(self, scaled: Standardized, q: int) -> Fit:
         optimum = fit_common_factors(scaled, q, tol=rough_tol(scaled), max_iter=self.max_iter, seed=self.seed)
-        return self._rotated(optimum, scaled.scaling, scaled.design.coding, tol=_ROUGH_ROTATION)
+        return self._rotated(optimum, scaled.scaling, scaled.design.coding, tol=ROUGH_TOL)
 
     def fit_covariance(self, covariance: Dataset, n: int) -> Fit:
         """Fit the (p, p) covariance matrix of `n` samples, whose mean is taken as 0."""

@@ -18,6 +18,8 @@ from loadstone.selection.n_factors import FactorCount
 from loadstone.solvers.factors import FLOOR, Factors
 from loadstone.solvers.fit_test import FitTest
 
+_BY_FACTOR = ("loadings", "unshrunk_loadings", "score_map")  # the fields of a fit that turn with its factors
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Method(ABC):
@@ -87,7 +89,7 @@ class Fit:
     notes: tuple[Note, ...] = ()
     sample_weights: np.ndarray | None = None  # (n,) with mean 1, if they were estimated
     count: FactorCount | None = None  # the evidence, if the number of factors was chosen
-    unobserved: tuple[int, ...] = ()  # the features that had no value at all
+    observed: np.ndarray = field(default_factory=lambda: np.empty(0))  # (p,) cells of each feature that were no gaps
     test: FitTest | None = None
     inclusion: np.ndarray | None = None  # (p, q) probabilities that the loadings are not zero
     objectives: tuple[list[float], ...] = ()  # of a descent: at each step, for each start
@@ -122,8 +124,13 @@ class Fit:
         turn = orient(self.loadings, self.factor_covariance)
         unsigned = {"inclusion": self.inclusion, "start_congruences": self.start_congruences}
         turned: Any = {name: turn.columns(each, signed=False) for name, each in unsigned.items() if each is not None}
-        turned |= {name: turn.columns(getattr(self, name)) for name in ("loadings", "unshrunk_loadings", "score_map")}
+        turned |= {name: turn.columns(getattr(self, name)) for name in _BY_FACTOR}
         return replace(self, factor_covariance=turn.covariance(self.factor_covariance), **turned)
+
+    def turned(self, turn: np.ndarray) -> "Fit":
+        """The same dense fit with its uncorrelated factors turned by an orthogonal (q, q) matrix."""
+        turned: Any = {name: getattr(self, name) @ turn for name in _BY_FACTOR}
+        return replace(self, **turned)
 
     @property
     def n_factors(self) -> int:

@@ -23,8 +23,7 @@ def fit(dataset: Dataset, method: Method) -> Fit:
         scaled, q, count = settled(dataset, method)
         found = method.solve(scaled, q)
         warn_of_doubts(found, dataset)
-    unobserved = tuple(np.flatnonzero(scaled.observed == 0).tolist())
-    return replace(found, notes=tuple(told), sample_weights=scaled.weights, count=count, unobserved=unobserved)
+    return replace(found, notes=tuple(told), sample_weights=scaled.weights, count=count, observed=scaled.observed)
 
 
 def settled(dataset: Dataset, method: Method) -> tuple[Standardized, int, FactorCount | None]:

@@ -10,6 +10,7 @@ from loadstone.model.descent import Rotation, descend, unit_factors
 from loadstone.numerics.arrays import nonzero_roots, row_squares
 
 ROTATIONS = ("varimax", "quartimax", "promax", "oblimin", "geomin")
+ROUGH_TOL = 5e-2  # for rotations that only feed a statistic, such as those of resampled fits
 
 # A principal axis with less than this share of the variance is rounding error, and is not rotated.
 _EMPTY_AXIS = 1e-12

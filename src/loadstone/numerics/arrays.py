@@ -15,6 +15,12 @@ def nonzero_roots(squares: np.ndarray) -> np.ndarray:
     return np.sqrt(np.where(squares > 0, squares, 1.0))
 
 
+def symmetric_root(covariance: np.ndarray) -> np.ndarray:
+    """Return the symmetric matrix whose square is `covariance`, which may be singular."""
+    values, vectors = np.linalg.eigh(covariance)
+    return np.asarray((vectors * np.sqrt(np.maximum(values, 0.0))) @ vectors.T)
+
+
 def row_spans(length: int, width: int, cells: int = 2**21) -> Iterator[slice]:
     """Cut `length` rows of `width` cells into slices of about `cells` cells."""
     step = max(cells // max(width, 1), 1)

@@ -7,11 +7,11 @@ import numpy as np
 from loadstone.errors import InputError
 from loadstone.preprocessing.survey import Survey
 
-MANY_FEATURES = 200  # from here on, the features are taken to be one assay's, and to tell of each sample's quality
+MANY_FEATURES = 200  # from here on, the features are surely one assay's, and tell of each sample's noise
 LARGEST_LOGARITHM = 30.0  # of counts or of FPKM, to base 2
 MOSTLY_WHOLE = 0.25  # estimated counts are whole for each gene whose reads map uniquely
 
-_FEWEST_FEATURES = 20  # fewer are a table of different measurements, with no depth in common
+FEWEST_FEATURES = 20  # fewer are a table of different measurements, with no depth in common
 _PERCENT = 100.0
 _AT_CEILING = 0.002  # this share of values on the largest one shows a bounded scale: a count's largest is a rarity
 _LONG_TAIL = 3.0  # the largest value over the median; and the skewness that no logarithm has
@@ -87,9 +87,9 @@ def _by_shape(found: Survey, look: Appearance) -> tuple[str, str]:
         return "none", "lack the long tail of raw counts or intensities"
     # A few measurements in different units have a long tail when they are pooled, but not one by one.
     own_tail = np.median(_skewness(found.glimpse)) if p < MANY_FEATURES else np.inf
-    if p < _FEWEST_FEATURES and own_tail > _VERY_SKEWED and tail > _PERCENT:
+    if p < FEWEST_FEATURES and own_tail > _VERY_SKEWED and tail > _PERCENT:
         return "log", "look like the raw values of a small panel, whose total is no measure of depth"
-    if p < _FEWEST_FEATURES or (own_tail < _SKEWED and not _vary_as_counts(found, look)):
+    if p < FEWEST_FEATURES or (own_tail < _SKEWED and not _vary_as_counts(found, look)):
         return "none", "do not look like the counts or intensities of one assay"
     if look.low < _ION_INTENSITY:
         if look.whole >= MOSTLY_WHOLE:
@@ -126,7 +126,7 @@ def _is_bounded(look: Appearance) -> bool:
 def _are_shares(found: Survey, look: Appearance) -> bool:
     """Whether many skewed values add up to 1 or 100 in each sample, less any rare features that were removed."""
     totals = found.samples.total[found.samples.total > 0]
-    if len(found.features.total) < _FEWEST_FEATURES or look.whole == 1 or look.peak <= _LONG_TAIL * look.median:
+    if len(found.features.total) < FEWEST_FEATURES or look.whole == 1 or look.peak <= _LONG_TAIL * look.median:
         return False
     whole = 1.0 if look.peak <= 1 and totals.max() < 2 else _PERCENT
     is_exact = np.median(np.abs(totals / whole - 1)) < 1e-3
@@ -137,7 +137,7 @@ def _are_shares(found: Survey, look: Appearance) -> bool:
 
 def _are_ratios(found: Survey, look: Appearance) -> bool:
     """Whether many values lie round 1, as SILAC's do: never at zero, and as often halved as doubled."""
-    if len(found.features.total) < _FEWEST_FEATURES or found.features.zeros.any() or look.whole >= MOSTLY_WHOLE:
+    if len(found.features.total) < FEWEST_FEATURES or found.features.zeros.any() or look.whole >= MOSTLY_WHOLE:
         return False
     low, high = np.log2(np.nanquantile(np.abs(found.glimpse), [0.1, 0.9]))
     is_even = abs(np.log2(look.median)) < 0.25 and abs(low + high) < 0.25 * (high - low)
@@ -170,7 +170,7 @@ def _is_signed(found: Survey, look: Appearance) -> bool:
 def detection_floor(found: Survey, look: Appearance) -> float | None:
     """Return the value that stands for "not detected" among logarithms, if many cells have it."""
     values = found.glimpse[~np.isnan(found.glimpse)]
-    if len(found.features.total) < _FEWEST_FEATURES or look.peak <= 2 or not values.size:
+    if len(found.features.total) < FEWEST_FEATURES or look.peak <= 2 or not values.size:
         return None
     above = values[values > values.min()]
     # Genotypes and scores are whole numbers, and their lowest is a value like any other.
@@ -181,7 +181,7 @@ def detection_floor(found: Survey, look: Appearance) -> float | None:
 def zero_is_gap(found: Survey, look: Appearance) -> bool:
     """Whether the values lie so far above zero that a zero among them can only stand for a missing one."""
     positive = found.glimpse > 0
-    if found.n_negative or positive.mean() < 1 - _MOST_GAPS or len(found.features.total) < _FEWEST_FEATURES:
+    if found.n_negative or positive.mean() < 1 - _MOST_GAPS or len(found.features.total) < FEWEST_FEATURES:
         return False
     values = np.where(positive, found.glimpse, np.nan)
     least = np.where(positive, values, np.inf).min(axis=1, keepdims=True)

@@ -17,7 +17,7 @@ from loadstone.preprocessing.depth import DepthReference
 from loadstone.preprocessing.feature_keys import FeatureKeys
 from loadstone.preprocessing.placeholders import negatives_as_zeros, zeros_as_gaps
 from loadstone.preprocessing.recognition import (
-    MANY_FEATURES,
+    FEWEST_FEATURES,
     Appearance,
     appearance,
     detection_floor,
@@ -31,7 +31,7 @@ from loadstone.preprocessing.survey import Survey, survey
 TRANSFORMS = ("auto", "none", "log", "intensities", "counts")
 NORMALISED = ("intensities", "counts")
 
-_MANY_ZEROS = 0.1  # from this share of cells on, a zero is taken to mean that a feature went undetected
+_MANY_ZEROS = 0.1  # from this share of cells on, a zero or a gap is taken to mean that a feature went undetected
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -203,14 +203,15 @@ def _with_measures(
     view: View, steps: Preprocessing, found: Survey, detected: np.ndarray, depths: np.ndarray | None
 ) -> View:
     """Say which measures of a sample's quality apply to these data. `detected` counts each sample's features."""
-    is_raw, is_wide = steps.transform != "none", view.matrix.shape[1] >= MANY_FEATURES
-    summaries: tuple[str, ...] = ("mean_level", "spread") if is_raw or is_wide or steps.recognised != "none" else ()
+    is_raw, is_assay = steps.transform != "none", view.matrix.shape[1] >= FEWEST_FEATURES
+    summaries: tuple[str, ...] = ("mean_level", "spread") if is_raw or is_assay or steps.recognised != "none" else ()
     quality = {}
     # The divisor of intensities is no such measure: in TPM and other shares, biology alone moves it.
     if depths is not None and steps.transform == "counts":
         quality["depth"], summaries = depths, ("spread",)  # the mean level would only repeat the share detected
-    if is_raw or (is_wide and 1 - detected.sum() / found.samples.observed.sum() > _MANY_ZEROS):
-        quality["share_detected"] = detected / len(found.features.observed)
+    shares = detected / len(found.features.observed)
+    if is_raw or (is_assay and 1 - shares.mean() > _MANY_ZEROS):
+        quality["share_detected"] = shares
     return replace(view, quality=quality, summaries=summaries)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from loadstone.matrix import Matrix, products
 from loadstone.model.posterior import factor_posterior, pair_index, pair_products
-from loadstone.numerics.arrays import row_squares
+from loadstone.numerics.arrays import row_squares, symmetric_root
 
 FLOOR = 0.005  # the least unique variance, as a share of the feature's variance
 
@@ -38,8 +38,7 @@ class Factors:
     def of(cls, loadings: np.ndarray, unique_variances: np.ndarray, factor_covariance: np.ndarray) -> "Factors":
         """The model with the same Σ as one whose factors may be correlated."""
         if not np.array_equal(factor_covariance, np.eye(len(factor_covariance))):
-            values, vectors = np.linalg.eigh(factor_covariance)
-            loadings = loadings @ ((vectors * np.sqrt(np.maximum(values, 0.0))) @ vectors.T)
+            loadings = loadings @ symmetric_root(factor_covariance)
         return cls(loadings, unique_variances)
 
     def take(self, index: np.ndarray) -> "Factors":

@@ -1,0 +1,48 @@
+"""Measures of each sample's quality, and whether factors track them."""
+
+import numpy as np
+import pandas as pd
+
+from loadstone.matrix.blocks import Block
+from loadstone.matrix.products import ROWS, Request
+from loadstone.numerics.devices import to_host
+
+_STEADY = 1e-3  # a measure that varies by less than this share was equalised, and only rounding is left
+TRACKS = 0.5  # the correlation from which scores are said to track a measure
+
+
+def sample_sums() -> Request:
+    """Ask for (n, 3) sums over each sample's observed cells: of their values, their squares, and ones."""
+    return Request(_sample_sums, (), (ROWS,))
+
+
+def _sample_sums(block: Block) -> tuple[np.ndarray]:
+    block, ones = block.typed("float64"), np.ones((block.shape[1], 1))
+    counts = np.full(block.shape[0], block.shape[1])
+    if np.isnan(squares := to_host(block.squares(1, None))).any():
+        block = block.masked()
+        squares, counts = to_host(block.squares(1, None)), to_host(block.mask().times(ones))
+    return (np.column_stack([to_host(block.times(ones)), squares, counts]),)
+
+
+def level_and_spread(sums: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each sample's mean and standard deviation over its features, from `sample_sums`."""
+    counts = np.where(sums[:, 2] > 0, sums[:, 2], np.nan)
+    level = sums[:, 0] / counts
+    spread = np.sqrt(np.maximum(sums[:, 1] / counts - level**2, 0.0))
+    measures = {"mean_level": level, "spread": spread}
+    return {name: each for name, each in measures.items() if np.nanstd(each) > _STEADY * np.nanmean(spread)}
+
+
+def tracks_quality(scores: np.ndarray, given: np.ndarray, quality: pd.DataFrame) -> bool:
+    """Tell whether some (n, k) `scores` together follow a measure, once the `given` (n, m) columns are allowed for.
+
+    The measures are sums over the features, so real factors move them too, and could drown a small artefact.
+    """
+
+    def left(measure: np.ndarray, terms: np.ndarray) -> float:
+        known = np.isfinite(measure)
+        return float(np.square(measure[known] - terms[known] @ np.linalg.lstsq(terms[known], measure[known])[0]).sum())
+
+    both = np.hstack([scores, given])
+    return any(left(each, both) < (1 - TRACKS**2) * left(each, given) for each in quality.to_numpy(dtype=float).T)
