@@ -61,6 +61,12 @@ class Options:
     ] = None
     covariates: Annotated[Any, Flag("A,B", "Traits whose effects are removed first.")] = None
     categorical: Annotated[Any, Flag("A,B", "Traits whose numbers are categories.")] = None
+    groups: Annotated[
+        Any, Flag("auto|COLUMN|none", "Samples that are not independent. auto takes a column such as donor.")
+    ] = "auto"
+    survival: Annotated[
+        Any, Flag("TIME,EVENT", "A censored outcome to test; may be repeated. In Python, a list of pairs.", list[str])
+    ] = None
     sample_noise: Annotated[
         str, Flag("auto|equal|estimate", "Estimating gives noisy samples less weight. auto does from 200 features up.")
     ] = "auto"

@@ -17,6 +17,7 @@ from loadstone.report.figures import factors as _factors
 from loadstone.report.figures import features as _features
 from loadstone.report.figures import samples as _samples
 from loadstone.report.figures.style import MUTED, Figure, no_factors
+from loadstone.report.figures.survival import scores_against
 from loadstone.report.figures.traits import trait_column
 from loadstone.report.labels import label
 from loadstone.report.links import significant_links, telling_trait
@@ -96,7 +97,7 @@ def scores_by_trait(analysis: Results, factor: str | None = None, trait: str | N
         column = telling_trait(analysis, name, significant_links(links).get(name, []))
     else:
         column = trait_column(analysis, trait)
-    return _samples.scores_by_trait(table[name], column)
+    return scores_against(analysis, table[name], column)
 
 
 @_as_plotly

@@ -15,7 +15,8 @@ from loadstone.meaning.traits import encode
 
 def associate(scores, traits, covariates=None):
     columns = np.column_stack([np.ones(len(scores)), *([] if covariates is None else [covariates])])
-    return associations.associate(scores, traits, Design(columns, Coding()).of_full_rank().columns)
+    design = Design(columns, Coding()).of_full_rank()
+    return associations.associate(scores, associations.encode_sheet(traits, design)[0], design)
 
 
 def named(scores):
@@ -69,7 +70,6 @@ def test_covariates_match_a_nested_regression(study):
     before, after = (np.linalg.lstsq(design, blom(scores["F2"]))[1][0] for design in (small, large))
     assert_allclose(table.loc[("F2", "group"), "p_unadjusted"], stats.f.sf((before / after - 1) * 86, 1, 86))
     assert "age" not in table.index.get_level_values("trait")
-    assert "age" not in table.index.get_level_values("trait")
 
 
 @pytest.mark.parametrize("kind", ["skewed", "rare level", "many levels", "gaps", "batches removed"])
@@ -91,6 +91,14 @@ def test_permuted_traits_are_significant_about_one_time_in_twenty(kind):
     best = associate(named(scores), traits, covariates=covariates).groupby("trait")["p_value"].min()
     # A binomial standard error is 0.004, and rare levels make the test a little conservative.
     assert 0.03 <= (best < 0.05).mean() <= 0.07
+
+
+def test_the_level_that_is_named_is_the_one_that_stands_out():
+    kinds = np.repeat(["flat", "other", "marked"], 30)
+    scores = np.r_[np.full(30, 0.2), np.zeros(30), np.full(20, -0.1), np.full(10, 5.0)]  # by ranks, "flat" is highest
+    table = associate(named(np.column_stack([scores, -scores, -3.0 * (kinds == "marked")])), pd.DataFrame({"t": kinds}))
+    assert table["highest_level"].tolist() == ["marked", "other", "flat"]
+    assert table["marked_level"].tolist() == ["marked"] * 3
 
 
 def test_six_samples_cannot_beat_the_exact_rank_test():

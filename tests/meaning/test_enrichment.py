@@ -7,11 +7,18 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import stats
 
+import loadstone as ls
 from loadstone import InputError
-from loadstone.meaning.enrichment import enrich
+from loadstone.meaning import enrichment
 from loadstone.meaning.gene_matching import match_gene_sets
 
 GENES = [f"G{j}" for j in range(1000)]
+
+
+def enrich(loadings, sets, annotations=None, residuals=None, **options):
+    """By default the genes are exactly uncorrelated, and the factors very strong."""
+    residuals = np.eye(len(loadings)) if residuals is None else residuals
+    return enrichment.enrich(loadings, residuals, np.full(loadings.shape[1], np.inf), sets, annotations, **options)
 
 
 @pytest.fixture
@@ -39,10 +46,26 @@ def test_planted_sets_lead_at_their_own_ends(planted):
 
 def test_p_and_q_values_match_scipy_and_ignore_what_is_listed(planted):
     table = enrich(*planted, largest_p=1).table
-    assert_allclose(table["p_value"], stats.hypergeom.sf(table["overlap"] - 1, 1000, table["size"], 100))
+    assert_allclose(table["p_value"], stats.binom.sf(table["overlap"] - 1, table["size"], 0.1))
     assert_allclose(table["q_value"], stats.false_discovery_control(table["p_value"]))
     short = enrich(*planted).table
     assert len(short.merge(table)) == len(short) < len(table)
+
+
+def test_genes_that_move_as_one_count_once(planted):
+    residuals = np.eye(1000)
+    residuals[:, 30:50] = residuals[:, [30]]
+    table = enrich(*planted, residuals=residuals, largest_p=1).table.query("gene_set == 'down'")
+    assert_allclose(table["p_value"].min(), 0.1, rtol=1e-5)  # the chance that one gene is in a tenth of them
+
+
+def test_sets_that_only_track_each_other_are_not_found():
+    rng, genes = np.random.default_rng(0), np.array(GENES)
+    X = rng.normal(size=(40, 1000)) + np.outer(rng.normal(size=40), np.arange(1000) < 50)
+    X[:, 100:900] += 0.6 * np.repeat(rng.normal(size=(40, 40)), 20, axis=1)
+    sets = {f"null {k}": genes[100 + 20 * k : 120 + 20 * k] for k in range(40)} | {"true": genes[np.r_[:15, 900:915]]}
+    table = ls.analyze(pd.DataFrame(X, columns=GENES), 5, gene_sets=sets, n_splits=0).enrichment
+    assert table.loc[table["q_value"] < 0.05, "gene_set"].tolist() == ["true"]
 
 
 def test_probes_of_one_gene_count_once(planted):
@@ -73,7 +96,7 @@ def test_exact_zeros_are_at_neither_end(planted):
     loadings, sets = planted
     table = enrich(loadings.where(loadings > 0.49, 0), sets, largest_p=1).table
     assert set(zip(table["factor"], table["end"], strict=True)) == {("F1", "positive")}
-    assert_allclose(table["p_value"], stats.hypergeom.sf(table["overlap"] - 1, 1000, table["size"], 30))
+    assert_allclose(table["p_value"], stats.binom.sf(table["overlap"] - 1, table["size"], 0.03))
 
 
 def test_no_factors_give_an_empty_table(planted):

@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose
 from pipeline.studies import logged
 
 import loadstone as ls
+from loadstone.dataset.design import Design
 from loadstone.errors import InputError
-from loadstone.meaning.associations import associate
+from loadstone.meaning.associations import associate, encode_sheet
 from loadstone.reading.on_disk import NpyFile
 
 
@@ -58,6 +59,7 @@ def test_traits_test_the_same_a_few_factors_at_a_time(monkeypatch):
     rng = np.random.default_rng(0)
     scores = pd.DataFrame(rng.normal(size=(300_000, 4)), columns=["F1", "F2", "F3", "F4"])
     traits = pd.DataFrame({"age": scores["F4"] + 100 * rng.normal(size=len(scores))})
-    at_once = associate(scores, traits, np.ones((len(scores), 1)))
+    traits = encode_sheet(traits, design := Design.of(len(scores)))[0]
+    at_once = associate(scores, traits, design)
     monkeypatch.setattr("loadstone.memory.budget", lambda: 0)
-    pd.testing.assert_frame_equal(associate(scores, traits, np.ones((len(scores), 1))), at_once)
+    pd.testing.assert_frame_equal(associate(scores, traits, design), at_once)

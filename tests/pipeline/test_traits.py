@@ -42,3 +42,18 @@ def test_the_trait_of_a_technical_factor_is_named():
     analysis = ls.analyze(X, 1, samples=pd.DataFrame({"site": CODES}, X.index), n_splits=0)
     assert analysis.factors["grade"].tolist() == ["technical"]
     assert "also go with site (F1)" in " ".join(analysis.verdict)
+
+
+def test_every_strong_link_is_named():
+    X, scores = logged(q=1)
+    sheet = pd.DataFrame({"best": scores[:, 0], "second": scores[:, 0] > 0, "unrelated": CODES}, X.index)
+    assert "The scores go with best (F1) and second (F1)." in ls.analyze(X, 1, samples=sheet, n_splits=0).verdict
+
+
+def test_a_trait_that_goes_with_a_covariate_is_said_to_be_removed():
+    X, nearly = logged()[0], (CODES > 2) ^ (np.arange(40) < 2)
+    sheet = pd.DataFrame({"batch": CODES, "arm": CODES > 2, "nearly": nearly, "sex": np.arange(40) < 20}, X.index)
+    analysis = ls.analyze(X, 0, samples=sheet, covariates="batch")
+    assert analysis.run["removed_traits"] == {"arm": 1, "nearly": 0.8}  # R² is 0.82, less its chance value
+    assert "Removing batch removed arm and 80% of nearly too" in analysis.verdict[-1]
+    assert "removed trait" in set(analysis.findings["kind"])

@@ -9,6 +9,7 @@ import pandas as pd
 from loadstone import notes
 from loadstone.dataset.covariates import level_labels
 from loadstone.errors import InputError, examples
+from loadstone.meaning.traits import words_of
 
 _SYMBOL_COLUMNS = (r"(gene|hgnc|hugo|mgi)?symbols?", r"(external)?(gene|feature)names?", r"genes?|name")
 # Matches a trait's name in lower case, with spaces between its words. "donor age" and "cells per well" do not match.
@@ -51,8 +52,7 @@ def with_coded_groups(traits: pd.DataFrame, covariates: list[str]) -> pd.DataFra
     """Make categories of the whole numbers whose names say that they label groups."""
     groups = []
     for name, column in traits.items():
-        words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
-        is_named = _NAMES_GROUPS.fullmatch(words)
+        is_named = _NAMES_GROUPS.fullmatch(words_of(name))
         if column.dtype.kind not in "iuf" or not (is_named or name in covariates):
             continue
         levels = column.dropna().unique()

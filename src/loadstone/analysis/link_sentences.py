@@ -1,4 +1,4 @@
-"""The verdict's sentences about what the factors and modules go with."""
+"""The verdict's sentences about what the factors and modules go with, and for whom that holds."""
 
 from collections.abc import Iterator
 
@@ -8,39 +8,79 @@ import pandas as pd
 from loadstone.analysis.links import best_traits
 from loadstone.checks.residuals import ONE_SAMPLE
 from loadstone.errors import examples, listed
+from loadstone.meaning.associations import is_significant
+from loadstone.meaning.strata import TOO_FEW
 from loadstone.meaning.traits import encode
 from loadstone.results import Results
 
 _HANDFUL = 16  # samples; among more, groups that do not overlap are significant
+_STRONG = 0.3  # the effect from which a significant link is named, beside a factor's best one
+_MOST_TRAITS = 25
 
 
 def link_sentences(results: Results) -> Iterator[str]:
     """Say which traits and gene sets go with the factors, and which traits go with what the factors miss."""
-    yield from _links(results.factors)
-    yield from _untested(results.factors, results.scores, results.traits)
+    yield from _replicates(results)
+    yield from _links(results)
+    yield from _too_few_samples(results) if results.run["groups"] is None else _too_few_groups(results)
     yield from _missed(results)
+    if removed := results.run["removed_traits"]:
+        parts = [name if share == 1 else f"{share:.0%} of {name}" for name, share in removed.items()]
+        covariates = listed(results.run["covariates"])
+        yield f"Removing {covariates} removed {listed(parts)} too, so a real effect may be hidden."
 
 
-def _links(factors: pd.DataFrame) -> Iterator[str]:
+def _replicates(results: Results) -> Iterator[str]:
+    """Say what the tests and the halves took as independent."""
+    if groups := results.run["groups"]:
+        which = f"groups of {groups['column']}" if groups["column"] else "groups of related samples"
+        yield f"The replicates are the {groups['count']:,} {which}, and not the single samples."
+        if lone := [f"{factor} ({label})" for factor, label in results.run["one_group_factors"].items()]:
+            yield f"{listed(lone)} {'is' if len(lone) == 1 else 'are each'} one {groups['column'] or 'group'}."
+    if results.run["single_cells"] and not (groups and groups["column"]) and results.n_factors:
+        yield (
+            "The samples look like single cells and are not grouped by donor, so the factors and their links hold for "
+            "these cells only. If a column names the donors, give it as --groups."
+        )
+
+
+def _links(results: Results) -> Iterator[str]:
+    factors, links = results.factors, results.associations
+    links = links[(links["source"] == "trait") & is_significant(links)]
+    links = links[(links["effect"] >= _STRONG) | ~links["factor"].duplicated()]
+    grades = links["factor"].map(factors["grade"])
+    if named := _by_trait(links[~grades.isin(["one-sample", "technical"])]):
+        yield f"The scores go with {named}."
+    if named := _by_trait(links[grades == "technical"]):
+        yield f"Scores that may be technical also go with {named}, so sample quality may differ with that."
     sound = factors[~factors["grade"].isin(["one-sample", "technical"])]
-    if links := _by_trait(sound):
-        yield f"The scores go with {links}."
-    if links := _by_trait(factors[factors["grade"] == "technical"]):
-        yield f"Scores that may be technical also go with {links}, so sample quality may differ with that."
     if sets := [f"{name} ({factor})" for factor, name in sound["best_gene_set"].items() if name]:
         named = "; ".join(sets[:3])
         yield f"The features with the largest loadings, of either sign, are rich in gene sets such as {named}."
 
 
-def _by_trait(factors: pd.DataFrame) -> str:
-    linked = factors[factors["best_trait"] != ""].groupby("best_trait", sort=False)
-    return listed([f"{trait} ({examples(rows.index, 4)})" for trait, rows in linked])
+def _by_trait(links: pd.DataFrame) -> str:
+    """Name each trait with its factors, those that it explains best first."""
+    linked = links.sort_values("effect", ascending=False, kind="stable").groupby("trait", sort=False)["factor"]
+    named = {trait: f"{trait} ({examples(factors.tolist(), 6)})" for trait, factors in linked}
+    return listed([named[trait] for trait in links["trait"].unique()], _MOST_TRAITS)
 
 
-def _untested(factors: pd.DataFrame, scores: pd.DataFrame, traits: pd.DataFrame) -> Iterator[str]:
+def _too_few_groups(results: Results) -> Iterator[str]:
+    links = results.associations.sort_values("effect", ascending=False, kind="stable")
+    largest = links[links["comparison"] == TOO_FEW].drop_duplicates("trait")
+    if named := [f"{link.trait} (largest effect {link.effect:.2f}, on {link.factor})" for link in largest.itertuples()]:
+        yield (
+            f"The groups are too few to test {listed(named, 4)}. Such an effect describes these samples, but cannot be "
+            f"told from chance differences between one {results.run['groups']['column'] or 'group'} and another."
+        )
+
+
+def _too_few_samples(results: Results) -> Iterator[str]:
     """Name the groups that a factor separates completely, where even that is not significant."""
+    factors, scores = results.factors, results.scores
     for name in factors.index[factors["best_trait"] == ""] if len(scores) <= _HANDFUL else ():
-        if apart := [label for label, column in traits.items() if _separates(scores[name].to_numpy(), column)]:
+        if apart := [label for label, column in results.traits.items() if _separates(scores[name].to_numpy(), column)]:
             yield f"{name} separates the groups of {listed(apart)} fully, but the samples are too few to test that."
 
 

@@ -1,49 +1,78 @@
-"""What each factor goes with: traits, measures of quality and gene sets. None of it needs the matrix."""
+"""What each factor goes with: traits, measures of quality, single groups and gene sets."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from loadstone import notes
+from loadstone.analysis.grouping import are_single_cells
 from loadstone.analysis.inputs import GeneSets
+from loadstone.analysis.survival import traits_to_test
+from loadstone.checks.residuals import ONE_SAMPLE
+from loadstone.dataset.design import Design
 from loadstone.dataset.views import Dataset
+from loadstone.errors import listed
 from loadstone.fitting import Fit
-from loadstone.meaning.associations import associate, is_significant
+from loadstone.matrix.products import ROWS
+from loadstone.matrix.subsets import MOST_CELLS, subset_of
+from loadstone.meaning.associations import associate, encode_sheet, is_significant, share_removed
 from loadstone.meaning.confounding import confounded_traits
-from loadstone.meaning.enrichment import enrich
+from loadstone.meaning.enrichment import enrich, factor_strengths
+from loadstone.meaning.strata import lone_groups
+from loadstone.meaning.traits import encode
 
 _ENRICHMENT = {
     **dict.fromkeys(["factor", "end", "gene_set"], object),
     **{"p_value": float, "q_value": float, "size": int, "overlap": int, "fold_enrichment": float},
     "leading_genes": object,
 }
+_MUCH_REMOVED = 0.3  # of a trait's variation; one of the three contrasts among four levels passes
+_RESIDUAL_SAMPLES = (50, 500)  # the least and the most that show how a set's genes correlate
 
 
 def link_tables(
-    fit: Fit, dataset: Dataset, tables: dict[str, Any], gene_sets: GeneSets | None, record: dict[str, Any]
+    fit: Fit,
+    dataset: Dataset,
+    tables: dict[str, Any],
+    outcomes: dict[str, str],
+    gene_sets: GeneSets | None,
+    record: dict[str, Any],
 ) -> dict[str, Any]:
-    """Test the factors and the modules against all that is known. `record` learns how the gene sets matched."""
+    """Test the factors and the modules against all that is known. `record` learns what the verdict needs beside."""
+    design, column = dataset.design, dataset.design.group_name
+    traits, reasons = traits_to_test(dataset.traits, outcomes, design)
+    # Whether the groups themselves differ, and how well each sample was measured, are questions about the samples.
+    own, ungrouped = {column: traits.pop(column)} if column in traits else {}, replace(design, groups=None)
+    measures = encode_sheet(tables["quality"], ungrouped)[0]
+    lone = _one_group_factors(tables["scores"], dataset)
 
     def associations(scores: pd.DataFrame) -> pd.DataFrame:
-        parts = [
-            associate(scores, columns, dataset.design.columns).assign(source=source)
-            for source, columns in (("trait", dataset.traits), ("quality", tables["quality"]))
-        ]
-        both = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
-        ranked = both.assign(position=scores.columns.get_indexer(both["factor"]))
-        order = ranked.sort_values(["position", "p_unadjusted", "effect"], ascending=[True, True, False]).index
-        return both.loc[order].reset_index(drop=True)
+        tests = (traits, design, "trait"), (measures, ungrouped, "quality"), (own, ungrouped, "trait")
+        parts = [associate(scores, columns, by).assign(source=source) for columns, by, source in tests]
+        table = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
+        # The groups explain whatever a trait of theirs does, and more. So their own column comes last, or first for a
+        # factor that is one of them.
+        place = (table.index >= len(table) - len(parts[-1])) * np.where(table["factor"].isin(lone), -1, 1)
+        order = np.lexsort(
+            (-table["effect"], table["p_unadjusted"], place, scores.columns.get_indexer(table["factor"]))
+        )
+        return table.iloc[order].reset_index(drop=True)
 
-    enrichment, record["enrichment"] = pd.DataFrame(columns=list(_ENRICHMENT)).astype(_ENRICHMENT), None
-    if gene_sets is not None and fit.loadings.any():
-        active = fit.scaling.active
-        found = enrich(tables["loadings"].iloc[active], gene_sets, dataset.view.annotations.iloc[active])
-        figures = ("id_column", "n_matched", "n_genes", "n_sets", "assumption")
-        enrichment, record["enrichment"] = found.table, {name: getattr(found, name) for name in figures}
+    record |= {
+        "groups": None if design.groups is None else {"column": column, "count": design.n_groups},
+        "single_cells": are_single_cells(dataset),
+        "survival": outcomes,
+        "untested_traits": reasons,
+        "removed_traits": _removed_traits(dataset.traits, design),
+        "one_group_factors": lone,
+    }
     return {
         "associations": associations(tables["scores"]),
         "module_associations": associations(tables["module_scores"]),
-        "confounded_traits": confounded_traits(dataset.traits),
-        "enrichment": enrichment,
+        "confounded_traits": confounded_traits(dataset.traits.drop(columns=list(own))),
+        "enrichment": _enrichment(fit, dataset, tables["loadings"], gene_sets, record),
     }
 
 
@@ -51,3 +80,68 @@ def best_traits(associations: pd.DataFrame) -> pd.DataFrame:
     """Return each factor's or module's strongest link to one of the user's traits, if it is significant."""
     links = associations[(associations["source"] == "trait") & is_significant(associations)]
     return links.drop_duplicates("factor").set_index("factor")
+
+
+def _removed_traits(sheet: pd.DataFrame, design: Design) -> dict[str, float]:
+    """Return the share that the covariates take of each trait that loses much, and tell of it."""
+    covariates = [covariate.name for covariate in design.coding.covariates]
+    others = sheet.drop(columns=[*covariates, design.group_name], errors="ignore").items() if covariates else ()
+    traits = {name: trait for name, column in others if not isinstance(trait := encode(column), str)}
+    shares = {name: round(share_removed(trait, design.columns), 2) for name, trait in traits.items()}
+    if removed := {name: share for name, share in shares.items() if share >= _MUCH_REMOVED}:
+        parts = [f"{'all' if share == 1 else f'{share:.0%}'} of {name}" for name, share in removed.items()]
+        text = (
+            f"Removing {listed(covariates)} also removed {listed(parts)}, since they are confounded in these samples. "
+            "No factor can show the effect that was removed. To see it, fit again without --covariates."
+        )
+        notes.tell(notes.Note("removed trait", text, "finding"))
+    return removed
+
+
+def _one_group_factors(scores: pd.DataFrame, dataset: Dataset) -> dict[str, str]:
+    """Return the label of the group that makes each such factor, and tell of it."""
+    groups, column, found = dataset.design.groups, dataset.design.group_name, {}
+    if groups is None:
+        return {}
+    for factor, group, share in zip(scores.columns, *lone_groups(scores.to_numpy(), groups), strict=True):
+        if share > ONE_SAMPLE and len(rows := np.flatnonzero(groups == group)) > 1:
+            names = dataset.samples(rows)
+            labels = [] if column is None else dataset.traits[column].iloc[rows].dropna().astype(str).unique().tolist()
+            found[factor] = listed(labels) or f"that of {names[0]}"
+            text = (
+                f"{factor} is one {column or 'group'} ({found[factor]}), and without it has {share:.0%} less variance."
+            )
+            notes.tell(notes.Note("one-group factor", text, "finding", tuple(names)))
+    return found
+
+
+def _enrichment(
+    fit: Fit, dataset: Dataset, loadings: pd.DataFrame, gene_sets: GeneSets | None, record: dict[str, Any]
+) -> pd.DataFrame:
+    if gene_sets is None or not fit.loadings.any():
+        record["enrichment"] = None
+        return pd.DataFrame(columns=list(_ENRICHMENT)).astype(_ENRICHMENT)
+    active = fit.scaling.active
+    strengths, _ = factor_strengths(fit.unshrunk_loadings[active], fit.unique_variances[active], dataset.design.dof)
+    annotations = dataset.view.annotations.iloc[active]
+    found = enrich(loadings.iloc[active], _residuals(fit, dataset), strengths, gene_sets, annotations)
+    figures = ("id_column", "n_matched", "n_genes", "n_sets", "assumption")
+    record["enrichment"] = {name: getattr(found, name) for name in figures}
+    return found.table
+
+
+def _residuals(fit: Fit, dataset: Dataset) -> np.ndarray:
+    """Return what the factors leave of some samples' active features, with zeros for gaps.
+
+    A weak factor is partly an accident of the features' noise, so that part of it is left too.
+    """
+    (n, p), factors = dataset.matrix.shape, fit.scorer.factors
+    subset = subset_of((n, 1), fit.method.seed, most=(int(np.clip(MOST_CELLS // p, *_RESIDUAL_SAMPLES)), 1))
+    subset.announce("The correlation within gene sets")
+    rows, view = subset.rows, replace(dataset.view, matrix=dataset.matrix.take(subset.rows, ROWS))
+    Z = fit.scorer.standardized(Dataset((view,), dataset.design.take(rows))).adjusted(dtype="float32").dense().cached()
+    roots = None if fit.sample_weights is None else np.sqrt(fit.sample_weights[rows])
+    _, chance = factor_strengths(factors.loadings, factors.unique_variances, dataset.design.dof)
+    return Z.adjusted(
+        left=factors.assess(Z).means * (1 - np.sqrt(chance)), right=factors.loadings, rows=roots
+    ).to_numpy()

@@ -9,15 +9,18 @@ from typing import Any, ParamSpec
 from loadstone import fitting, memory, notes, progress
 from loadstone.analysis.context import attempt, context_tables
 from loadstone.analysis.factors import factor_table
+from loadstone.analysis.grouping import with_named_groups, with_replicates
 from loadstone.analysis.inputs import dataset_of, gene_sets_of, input_paths, method_of, read_profiles
 from loadstone.analysis.links import link_tables
 from loadstone.analysis.placement import cluster_at, mover_to
 from loadstone.analysis.record import run_record
 from loadstone.analysis.result import Analysis
+from loadstone.analysis.survival import outcomes_of
 from loadstone.analysis.tables import fit_tables
 from loadstone.analysis.verdict import verdict
-from loadstone.checks.diagnosis import diagnose
+from loadstone.checks.diagnosis import Diagnosis, diagnose
 from loadstone.checks.replication import stability
+from loadstone.dataset.views import Dataset
 from loadstone.options import Options, declared
 from loadstone.preprocessing.recognition import MANY_FEATURES
 from loadstone.projection import Projector
@@ -37,13 +40,15 @@ def run(options: Options) -> Analysis:
         memory.require_room_for_results(n, min(p, options.top or p), min(q, n, p), method.shrinks)
         with progress.task("Preprocessing"):
             dataset, preprocessing = dataset_of(place(profiles.values), move, profiles, gene_sets, options)
+            dataset = with_named_groups(dataset, options.groups)
+            outcomes = outcomes_of(dataset.traits, options.survival)
         if options.sample_noise == "auto" and dataset.matrix.shape[1] >= MANY_FEATURES:
             method = replace(method, sample_noise="estimate")
-        with progress.task("Fitting"):
-            fit = fitting.fit(dataset, method)
-        with progress.task("Checking the residuals"):
-            diagnosis = diagnose(fit, dataset, method.seed)
-            told += diagnosis.findings
+        fit, diagnosis = _diagnosed_fit(dataset, method)
+        ungrouped, dataset = dataset, with_replicates(dataset, diagnosis.duplicated_samples, options.groups)
+        if dataset is not ungrouped and fit.record.get("strength_rule") in ("auto", "cv"):  # folds parted them
+            fit, diagnosis = _diagnosed_fit(dataset, method)
+        told += diagnosis.findings
         record: dict[str, Any] = {"transform": preprocessing.transform}
         tables = context_tables(fit, dataset, method, record)
         # Last of the checks, since its two (p, q) results leave less memory for other work.
@@ -51,7 +56,7 @@ def run(options: Options) -> Analysis:
         halves = attempt("Resampling", resample) if options.n_splits else None
         with progress.task("Testing traits and gene sets"):
             tables |= fit_tables(fit, dataset, diagnosis, halves)
-            tables |= link_tables(fit, dataset, tables, gene_sets, record)
+            tables |= link_tables(fit, dataset, tables, outcomes, gene_sets, record)
             tables["factors"] = factor_table(fit, dataset, diagnosis, halves, tables)
 
     found = {note.kind for note in told if note.level == "finding"}  # which say what the fit's warnings did, and more
@@ -61,6 +66,13 @@ def run(options: Options) -> Analysis:
     tables |= {"notes": notes_table(told), "set_aside": set_aside_table(told)}
     analysis = Analysis(**tables, verdict=(), run=record, projector=projector, inputs=input_paths(options))
     return replace(analysis, verdict=verdict(analysis))
+
+
+def _diagnosed_fit(dataset: Dataset, method: fitting.Method) -> tuple[fitting.Fit, Diagnosis]:
+    with progress.task("Fitting"):
+        fit = fitting.fit(dataset, method)
+    with progress.task("Checking the residuals"):
+        return fit, diagnose(fit, dataset, method.seed)
 
 
 def _with_keywords_of(options: Callable[_Keywords, Options]) -> Callable[_Keywords, Analysis]:

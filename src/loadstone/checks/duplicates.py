@@ -15,10 +15,10 @@ from loadstone.matrix import Matrix
 from loadstone.matrix.products import COLUMNS
 from loadstone.notes import Note
 
-MOST_SAMPLES, MOST_FEATURES = 2_000, 2_000  # so many features give a distance to within 3%
+MOST_FEATURES = 2_000  # so many give a distance to within 3%
 
-_FEWEST_VALUES = 20  # on fewer, such as a patient's handful of mutations, unrelated samples agree by chance
-_TELLING = 0.5  # standard deviations from its mean at which a value counts towards those
+_FEWEST_VALUES = 32  # on fewer, such as a patient's handful of mutations, unrelated samples agree by chance
+_TELLING = 0.3  # standard deviations from its mean at which a value counts towards those
 _MOST_REPLICATES = 32
 _CLOSE = 0.4  # squared distance within a set, as a share of that to other samples: most of the variance is shared
 _BY_CHANCE = 1e-3  # of a study of independent samples showing such a step
@@ -57,17 +57,19 @@ def _distances(Z: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """Return the (n, n) mean squared differences over shared cells, and which pairs may be replicates."""
     z = Z.to_numpy()
     gram = z @ z.T
-    squares, shared = gram.diagonal()[:, None], np.asarray(z.shape[1], z.dtype)
     if Z.has_gaps:
         seen = (z != 0).astype(z.dtype)
         squares, shared = (z * z) @ seen.T, seen @ seen.T
+        levels = z.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
+        telling = (seen * (np.abs(z - levels) > _TELLING)) @ seen.T  # a few cells agree easily if each sample is flat
+    else:
+        squares, shared = gram.diagonal()[:, None], np.asarray(z.shape[1], z.dtype)
+        telling = (np.abs(z) > _TELLING).sum(axis=1, keepdims=True)
     both = squares + squares.T
     distances = np.where(shared >= _FEWEST_VALUES, (both - 2 * gram) / np.maximum(shared, 1), np.inf)
     np.fill_diagonal(distances, np.inf)
-    telling = (np.abs(z) > _TELLING).astype(z.dtype)
-    enough = telling @ telling.T >= _FEWEST_VALUES if Z.has_gaps else telling.sum(axis=1)[:, None] >= _FEWEST_VALUES
     # Two samples with little noise are close too, but do not correlate.
-    return np.maximum(distances, _ROUNDING), (4 * gram > both) & enough & enough.T
+    return np.maximum(distances, _ROUNDING), (4 * gram > both) & (np.minimum(telling, telling.T) >= _FEWEST_VALUES)
 
 
 def _close_pairs(distances: np.ndarray, eligible: np.ndarray, p: int, share: float, chance: float) -> np.ndarray:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from inspect import Parameter
 from pathlib import Path
+from types import GenericAlias
 from typing import Annotated, Any
 
 import typer
@@ -45,7 +46,7 @@ def _with_options(*names: str) -> Callable[[Callable[..., None]], Callable[..., 
         *parameters, _ = inspect.signature(command).parameters.values()
         for name, flag in declared(Options).items():
             if name in names or not names:
-                kind, parser = (flag.parse, None) if isinstance(flag.parse, type) else (str, flag.parse)
+                kind, parser = (flag.parse, None) if isinstance(flag.parse, type | GenericAlias) else (str, flag.parse)
                 spelling = [flag.name] if flag.name else []
                 option = Option(getattr(Options, name), *spelling, metavar=flag.metavar, help=flag.help, parser=parser)
                 parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=option, annotation=kind))

@@ -38,7 +38,7 @@ class Coding:
         """Learn the coding of a DataFrame, Series, dict or array. Text, booleans and categoricals have levels."""
         if table is None:
             return cls()
-        frame = _as_frame(table, n, sample_ids)
+        frame = in_sample_order(table, n, sample_ids)
         coding = cls(tuple(_learn(frame[name], name) for name in frame.columns))
         coding._require_estimable(frame)
         return coding
@@ -50,7 +50,7 @@ class Coding:
             if names:
                 raise InputError(f"The model was fitted with covariates ({examples(names)}), so pass them here too.")
             return np.ones((n, 1))
-        frame = _as_frame(table, n, sample_ids)
+        frame = in_sample_order(table, n, sample_ids)
         if not names and frame.shape[1]:
             raise InputError("The model was fitted without covariates, so it cannot remove any here.")
         if absent := [name for name in names if name not in frame.columns]:
@@ -129,8 +129,8 @@ def level_labels(values: Any) -> np.ndarray:
     return np.array([str(int(v)) if isinstance(v, float) and v.is_integer() else str(v) for v in values], dtype=str)
 
 
-def _as_frame(table: Any, n: int, sample_ids: Any) -> Any:
-    """Return the covariates as a DataFrame with text column names, in the order of the samples."""
+def in_sample_order(table: Any, n: int, sample_ids: Any, what: str = "covariates") -> Any:
+    """Return a table of `what` as a DataFrame with text column names, in the order of the samples."""
     import pandas as pd
 
     frame = pd.DataFrame(as_pandas(table)).infer_objects().rename(columns=str)
@@ -139,12 +139,12 @@ def _as_frame(table: Any, n: int, sample_ids: Any) -> Any:
     if sample_ids is not None and hasattr(table, "loc") and _names_samples(frame.index, sample_ids):
         if frame.index.has_duplicates or not sample_ids.isin(frame.index).all():
             raise InputError(
-                f"The covariates' index ({examples(frame.index, 3)}) does not name each sample of the data "
+                f"The {what}' index ({examples(frame.index, 3)}) does not name each sample of the data "
                 f"({examples(sample_ids, 3)}) once. Give both the same ids."
             )
         frame = frame.loc[sample_ids]
     if len(frame) != n:
-        raise InputError(f"The covariates have {counted(len(frame), 'row')}, but the data have {counted(n, 'sample')}.")
+        raise InputError(f"The {what} have {counted(len(frame), 'row')}, but the data have {counted(n, 'sample')}.")
     return frame
 
 

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from loadstone.dataset.covariates import Coding
+from loadstone.dataset.covariates import Coding, in_sample_order
+from loadstone.errors import InputError
 
 _SMALL_LEVELS = 4  # samples in a covariate's level, on average, up to which a split must not part the level
+_PAIR, _FEW_SAMPLES = 2, 10  # the largest groups beside which a sample without a label is taken to stand alone
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -18,6 +20,7 @@ class Design:
     columns: np.ndarray  # (n, k): ones, and then the covariates
     coding: Coding  # makes the columns of other samples
     groups: np.ndarray | None = None  # (n,) numbers; samples that share one, such as a donor's, are one replicate
+    group_name: str | None = None  # the column of the sheet that labels the groups
     blocks: np.ndarray | None = None  # (n,) the small levels of a covariate, whose effects a part could not learn
 
     @classmethod
@@ -37,6 +40,11 @@ class Design:
         return self.columns.shape[0] - self.columns.shape[1]
 
     @property
+    def n_groups(self) -> int:
+        """The number of replicates: groups, or else samples."""
+        return len(self.columns if self.groups is None else np.unique(self.groups))
+
+    @property
     def units(self) -> np.ndarray:
         """(n,) numbers from 0 of what a split deals out whole: groups and blocks, or else single samples."""
         units = np.arange(len(self.columns)) if self.groups is None else numbered(self.groups)
@@ -44,10 +52,12 @@ class Design:
             return units
         return numbered(self.blocks) if self.groups is None else _joined(units, self.blocks)
 
-    def grouped(self, groups: np.ndarray) -> "Design":
+    def grouped(self, groups: np.ndarray, name: str | None = None) -> "Design":
         """The design in which samples that share one of these (n,) numbers are one replicate too."""
         groups = numbered(groups) if self.groups is None else _joined(numbered(self.groups), groups)
-        return self if groups.max() + 1 == len(groups) else replace(self, groups=groups)
+        if groups.max() + 1 == len(groups):
+            return self
+        return replace(self, groups=groups, group_name=self.group_name or name)
 
     def take(self, rows: np.ndarray) -> "Design":
         """The design of some samples, with the same columns."""
@@ -74,6 +84,28 @@ class Design:
             middles[queue] = np.cumsum(sizes[queue]) - sizes[queue] / 2
             part_of = (middles * parts // n)[units]
             yield [np.flatnonzero(part_of == part) for part in range(parts)]
+
+
+def is_off(choice: Any) -> bool:
+    """Tell whether an option asks for no groups."""
+    return choice is None or (isinstance(choice, str) and choice == "none")
+
+
+def groups_of(labels: Any, n: int, sample_ids: Any = None) -> np.ndarray:
+    """Return (n,) numbers for a Series, array or list of the samples' labels.
+
+    Samples without a label stand alone where a sheet may mark only its few repeats. Elsewhere they may well be related,
+    as cells that were assigned to no donor are, and are one group.
+    """
+    if np.ndim(labels) != 1:
+        raise InputError(f'groups must be "auto", "none" or a label for each sample, not {labels!r:.60}.')
+    column = in_sample_order(labels, n, sample_ids, "groups").iloc[:, 0]
+    groups, missing = numbered(column), column.isna().to_numpy()
+    if missing.all() or not groups.any():
+        raise InputError("The groups put all the samples together, which leaves no replicates. Give groups none.")
+    if np.median(np.bincount(groups[~missing])) > (_FEW_SAMPLES if missing.mean() > 0.5 else _PAIR):
+        groups[missing] = groups[~missing].max() + 1
+    return groups
 
 
 def numbered(labels: Any) -> np.ndarray:

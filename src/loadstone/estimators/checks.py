@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from loadstone import notes
 from loadstone.checks import diagnosis, pca, replication
+from loadstone.checks.duplicates import MOST_FEATURES, replicate_finding, replicate_pairs
+from loadstone.dataset.design import connected, groups_of, is_off
 from loadstone.dataset.standardization import standardize
 from loadstone.dataset.views import Dataset
 from loadstone.errors import InputError, require_count
@@ -14,6 +17,7 @@ from loadstone.estimators.base import FactorEstimator
 from loadstone.estimators.inputs import accept, seed_of
 from loadstone.fitting import Fit
 from loadstone.matrix import Matrix, as_matrix
+from loadstone.matrix.subsets import subset_of
 from loadstone.model.factor_model import FactorModel
 from loadstone.solvers.compression import root_of_covariance
 
@@ -33,7 +37,13 @@ def diagnose(fit: FactorEstimator, X: Any, *, covariates: Any = None, random_sta
 
 
 def stability(
-    fit: FactorEstimator, X: Any, n_splits: int = 25, *, covariates: Any = None, random_state: Any = 0
+    fit: FactorEstimator,
+    X: Any,
+    n_splits: int = 25,
+    *,
+    covariates: Any = None,
+    groups: Any = "auto",
+    random_state: Any = 0,
 ) -> replication.Stability:
     """Fit both halves of `n_splits` random splits afresh, and compare them.
 
@@ -43,11 +53,21 @@ def stability(
 
     Parameters
     ----------
-    fit : either estimator, fitted.
-    X, covariates : the data that it was fitted to.
+    fit : FactorAnalysis or PenalizedFactorAnalysis
+        Fitted.
+    X, covariates
+        The data that it was fitted to.
+    groups : "auto", "none", or an (n,) array or Series of labels
+        Samples that share a label, such as a donor's, stay in one half. "auto" keeps together the technical
+        replicates that the data reveal, and warns of them.
     """
     n_splits, seed = require_count("n_splits", n_splits, 1), seed_of(random_state)
-    return replication.stability(*_training(fit, X, covariates), n_splits, seed)
+    fitted, dataset = _training(fit, X, covariates)
+    if not is_off(groups):
+        n, is_auto = dataset.matrix.shape[0], isinstance(groups, str) and groups == "auto"
+        numbers = _revealed(fitted, dataset, seed) if is_auto else groups_of(groups, n, dataset.sample_ids)
+        dataset = replace(dataset, design=dataset.design.grouped(numbers))
+    return replication.stability(fitted, dataset, n_splits, seed)
 
 
 def compare_with_pca(
@@ -76,6 +96,17 @@ def compare_with_pca(
     if root.shape[1] != given.n_features:
         raise InputError(f"The model has {given.n_features:,} features, but the data have {root.shape[1]:,}.")
     return pca.contrast(root.adjusted(columns=1 / scale), given.orthogonal_loadings / scale[:, None], X is not None)
+
+
+def _revealed(fit: Fit, dataset: Dataset, seed: int) -> np.ndarray:
+    """Return (n,) numbers that technical replicates share, and warn if there are any."""
+    Z = fit.scaling.apply(dataset.matrix, dataset.design, dtype="float32")
+    subset = subset_of(Z.shape, seed, most=(diagnosis.SCANNED[0], MOST_FEATURES))
+    part = subset.take(Z).dense().cached()
+    pairs = subset.rows[replicate_pairs(part.masked() if np.isnan(part.to_numpy()).any() else part)]
+    for note in replicate_finding(dataset, pairs):
+        notes.warn(note.kind, f'{note.text} Each set stays in one half, unless groups="none".', samples=note.samples)
+    return connected(pairs, Z.shape[0])
 
 
 def _root(model: FactorModel, X: Any, covariance: Any, covariates: Any) -> Matrix:

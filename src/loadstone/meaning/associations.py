@@ -1,17 +1,35 @@
 """Which sample traits go with which factors.
 
-Every test is a linear model on normal scores, the normal quantiles of the ranks. So an outlier or a heavy
-tail cannot make an association, and the F distribution holds for rare levels too.
+For independent samples, every test is a linear model on normal scores, the normal quantiles of the ranks. So an outlier
+or a heavy tail cannot make an association, and the F distribution holds for rare levels too. strata.py has the tests
+for groups of samples, and survival.py that for censored times.
 """
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from loadstone import memory
-from loadstone.meaning.traits import Trait, encode, f_test, level_sums, normal_quantiles, normal_scores, ranked
+from loadstone.dataset.design import Design
+from loadstone.meaning.strata import Evidence, Strata
+from loadstone.meaning.survival import survival_test
+from loadstone.meaning.traits import (
+    NOTHING_LEFT,
+    SIGNIFICANT,
+    Trait,
+    encode,
+    f_test,
+    level_sums,
+    normal_quantiles,
+    normal_scores,
+    ranked,
+    rarest_arrangement,
+    whitener,
+)
 from loadstone.numerics.arrays import row_spans, row_squares
-
-SIGNIFICANT = 0.05
 
 _COLUMNS = {
     "factor": object,
@@ -23,60 +41,52 @@ _COLUMNS = {
     "highest_level": object,
     "p_value": float,
     "p_unadjusted": float,
+    "marked_level": object,
+    "comparison": object,
+    "n_groups": int,
 }
-# A sum of squares below this share of the number of samples is rounding error, for columns of variance 1.
-_NOTHING_LEFT = 1e-10
-# With more samples than this, the F distribution is close enough to the exact one of the ranks.
-_SMALL_STUDY = 200
 _BYTES_PER_SCORE = 80  # a copy takes a tenth of the free memory
+_STANDS_OUT = 2.0  # the lowest level marks a factor if it lies so many times as far from the median as the highest
 
 
-def associate(scores: pd.DataFrame, traits: pd.DataFrame, design: np.ndarray) -> pd.DataFrame:
-    """Test each column of scores against each trait, taking the samples to be independent.
+def associate(scores: pd.DataFrame, traits: Mapping[str, Trait], design: Design) -> pd.DataFrame:
+    """Test each column of scores against each trait. For some of the samples, pass their rows and `Design.take`.
 
     Parameters
     ----------
-    scores : (n, q) scores of factors or modules.
-    traits : (n, t) in the same row order. Missing values are left out trait by trait. One that cannot
-        be tested gets no rows.
-    design : (n, k) the columns that were removed from the data: ones, and then covariates of variance 1.
+    scores : (n, q) DataFrame
+        Of factors or modules.
+    traits : dict of Trait
+        From `encode_sheet`, in the same row order. Missing values are left out trait by trait.
+    design : Design
+        The covariates that were removed from the data, and the groups that are the replicates.
 
     Returns
     -------
-    A row for each factor and trait, by factor and then strongest evidence first.
-
-    - ``kind`` is numeric, boolean or categorical, and ``n`` counts the samples used.
-    - ``effect``, from 0 to 1, is the root of the adjusted partial R² of the normal scores. For a numeric
-      trait it is close to the absolute rank correlation. Two groups that do not overlap give up to 0.8.
-    - ``direction`` is +1 if scores rise with a numeric or boolean trait, −1 if they fall, and otherwise 0.
-    - ``highest_level`` is the level with the highest scores, and empty for a numeric trait.
-    - ``p_value`` allows for picking the best of the q columns (Šidák), and ``p_unadjusted`` does not.
+    DataFrame
+        A row for each factor and trait, by factor and then strongest evidence first. docs/outputs.md has the columns.
     """
     n, q = scores.shape
     # An emptied factor is no candidate for the best.
     candidates = max(sum(np.ptp(column.to_numpy()) > 0 for _, column in scores.items()), 1)
-    rows = []
+    rows: list[tuple] = []
     # The normal scores are a copy, so with little memory they are made for a few factors at a time.
-    for span in row_spans(q if traits.shape[1] else 0, n, cells=max(memory.budget() // _BYTES_PER_SCORE, 2**20)):
-        rows += _rows(scores.iloc[:, span], span.start, traits, design, candidates)
+    for span in row_spans(q if traits else 0, n, cells=max(memory.budget() // _BYTES_PER_SCORE, 2**20)):
+        tested = _Scores(scores.iloc[:, span].to_numpy(dtype=np.float64), design)
+        for name, trait in traits.items():
+            found = tested.against(trait, candidates)
+            columns = np.broadcast_arrays(range(q)[span], name, trait.kind, *found)
+            rows += zip(*(column.tolist() for column in columns), strict=True)
     table = pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
     table = table.sort_values(["factor", "p_unadjusted", "effect"], ascending=[True, True, False])
     return table.assign(factor=scores.columns[table["factor"].astype(int)]).reset_index(drop=True)
 
 
-def _rows(scores: pd.DataFrame, first: int, traits: pd.DataFrame, design: np.ndarray, candidates: int) -> list[tuple]:
-    """Test the columns of `scores`, which are numbered from `first`."""
-    (n, q), quantiles = scores.shape, normal_quantiles(len(scores))
-    columns = np.empty((n, design.shape[1] + q))
-    columns[:, : design.shape[1]] = design
-    for k, (_, column) in enumerate(scores.items(), design.shape[1]):
-        columns[:, k] = normal_scores(column.to_numpy(dtype=np.float64), quantiles)
-    gram, rows = columns.T @ columns, []
-    for name, column in traits.items():
-        if not isinstance(trait := _testable(column, design), str):
-            results = _test(trait, columns, gram, q, candidates)
-            rows += [(k, name, trait.kind, *result) for k, result in enumerate(results, first)]
-    return rows
+def encode_sheet(sheet: pd.DataFrame, design: Design) -> tuple[dict[str, Trait], dict[str, str]]:
+    """Return the columns of a sheet that can be tested, and why each of the others cannot."""
+    found = {name: _trait_or_reason(column, design) for name, column in sheet.items()}
+    reasons = {name: each for name, each in found.items() if isinstance(each, str)}
+    return {name: each for name, each in found.items() if isinstance(each, Trait)}, reasons
 
 
 def is_significant(associations: pd.DataFrame) -> pd.Series:
@@ -84,81 +94,121 @@ def is_significant(associations: pd.DataFrame) -> pd.Series:
     return associations["p_value"] * associations.groupby("source")["trait"].transform("nunique") < SIGNIFICANT
 
 
-def _whitener(gram: np.ndarray, n: int) -> np.ndarray:
-    """Return W with WWᵀ the pseudo-inverse of a design's Gram matrix, and a column for each dimension."""
-    values, vectors = np.linalg.eigh(gram)
-    kept = values > _NOTHING_LEFT * n
-    return vectors[:, kept] / np.sqrt(values[kept])
+def share_removed(trait: Trait, columns: np.ndarray) -> float:
+    """Return the share of a trait's variation that a design's `columns` account for, beyond chance."""
+    columns, n = columns * trait.observed[:, None], trait.observed.sum()
+    # The values, not their ranks: it is the values of a covariate that were removed.
+    cross = _cross_products(trait, (trait.values - trait.values.sum() / n) * trait.observed, columns)
+    axes = whitener(columns.T @ columns, n)
+    left = (len(cross) - np.square(cross @ axes).sum()) / (len(cross) - trait.has_levels)
+    return float(1 - left * (n - 1) / (n - axes.shape[1])) if n > axes.shape[1] else 1.0
+
+
+def _trait_or_reason(column: pd.Series, design: Design) -> Trait | str:
+    if isinstance(trait := encode(column), str):
+        return trait
+    if design.columns.shape[1] > 1 and share_removed(trait, design.columns) > 1 - NOTHING_LEFT**0.5:
+        return "ruled out by the covariates"
+    if design.groups is not None and trait.has_levels:
+        groups, levels = design.groups[trait.observed], trait.values[trait.observed]
+        if trait.levels.size == np.unique(groups * trait.levels.size + levels).size > np.unique(groups).size:
+            return "it divides the groups, and no two of them share a value"
+    return trait
 
 
 def _cross_products(trait: Trait, numbers: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Return the products of `columns` with unit vectors along each level, or along numeric `numbers`."""
-    if trait.kind == "numeric":
+    """Return the products of `columns` with unit vectors along each level, or else along the `numbers`."""
+    if not trait.has_levels:
         return (numbers @ columns / np.linalg.norm(numbers))[None, :]
     sums = level_sums(trait, columns)
     return sums / np.sqrt(sums[:, :1])
 
 
-def _testable(column: pd.Series, design: np.ndarray) -> Trait | str:
-    trait = encode(column)
-    if isinstance(trait, str) or design.shape[1] == 1:
-        return trait
-    n = int(trait.observed.sum())
-    # The values, not their ranks: it is the values of a covariate that were removed.
-    numbers = (trait.values - trait.values.sum() / n) * trait.observed
-    cross = _cross_products(trait, numbers, design)
-    gram = design[trait.observed].T @ design[trait.observed]
-    full_rank = len(cross) + _whitener(gram - cross.T @ cross, n).shape[1]
-    if full_rank <= _whitener(gram, n).shape[1]:
-        return "the covariates account for it"
-    return trait if n > full_rank else "too few samples have a value, given the covariates"
+@dataclass(frozen=True, eq=False)
+class _Scores:
+    """Some columns of scores, and the forms of them that many traits' tests share."""
 
+    values: np.ndarray  # (n, q)
+    design: Design
 
-def _test(trait: Trait, columns: np.ndarray, gram: np.ndarray, q: int, candidates: int) -> list[tuple]:
-    """Compare the design with and without the trait. `columns` holds the design, then the q scores."""
-    n, k = int(trait.observed.sum()), len(gram) - q
-    if n < len(columns):
-        few = 2 * n < len(columns)
-        part = columns[trait.observed if few else ~trait.observed]
-        gram = part.T @ part if few else gram - part.T @ part
-    cross = _cross_products(trait, ranked(trait) if trait.kind == "numeric" else trait.values, columns)
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """The design's columns, and then the normal scores."""
+        (n, q), k = self.values.shape, self.design.columns.shape[1]
+        columns, quantiles = np.empty((n, k + q)), normal_quantiles(n)
+        columns[:, :k] = self.design.columns
+        for position, column in enumerate(self.values.T, k):
+            columns[:, position] = normal_scores(column, quantiles)
+        return columns
 
-    def regress(products: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-        whitener = _whitener(products[:k, :k], n)
-        fitted = whitener.T @ products[:k, k:]
-        return products.diagonal()[k:] - row_squares(fitted.T), whitener @ fitted, whitener.shape[1]
+    @cached_property
+    def gram(self) -> np.ndarray:
+        return self.columns.T @ self.columns
 
-    before, coefficients, rank_before = regress(gram)
-    after, _, rank_after = regress(gram - cross.T @ cross)
-    rank_after += len(cross)
-    left = np.divide(after, before, out=np.ones(q), where=before > _NOTHING_LEFT * n)
-    effect, p = f_test(left, rank_after - rank_before, n - rank_after)
-    p = np.maximum(p, _rarest_arrangement(trait))
-    with np.errstate(divide="ignore"):
-        best_of_q = -np.expm1(candidates * np.log1p(-p))
+    @cached_property
+    def medians(self) -> np.ndarray:
+        return np.array([np.median(column) for column in self.values.T])
 
-    shifts = cross[:, k:] - cross[:, :k] @ coefficients
-    if trait.kind == "numeric":
-        direction, highest = np.sign(shifts[0]), np.full(q, "")
-    else:
-        highest = trait.levels[(shifts / cross[:, :1]).argmax(axis=0)]
-        direction = np.where(highest == "True", 1, -1) * (trait.kind == "boolean")
-    varies = left < 1
-    highest = np.where(varies, highest, "").tolist()
-    return list(zip([n] * q, effect, direction * varies, highest, np.maximum(best_of_q, p), p, strict=True))
+    @cached_property
+    def strata(self) -> Strata:
+        return Strata.of(*self._of(slice(None)))
 
+    def against(self, trait: Trait, candidates: int) -> tuple:
+        """Return a trait's columns of the table from ``n`` on, each as one value or as (q,) of them."""
+        n, groups = int(trait.observed.sum()), self.design.groups
+        if trait.kind == "survival":
+            labels, scores, columns = self._of(trait.observed)
+            evidence, effect = survival_test(trait, scores, columns, labels)
+        else:
+            evidence, effect = self._as_independent(trait)
+            if groups is not None:
+                strata = self.strata if trait.observed.all() else Strata.of(*self._of(trait.observed))
+                evidence = strata.test(trait)
+        with np.errstate(divide="ignore"):
+            best_of_q = np.maximum(-np.expm1(candidates * np.log1p(-evidence.p)), evidence.p)
+        highest, marked = self._levels(trait)
+        direction = np.sign(evidence.slopes) * (trait.kind != "categorical")
+        if trait.kind == "boolean" and "within" not in evidence.comparison:  # as the plot shows it
+            direction = (highest == "True") * 1 - (highest == "False")
+        n_groups = n if groups is None else np.unique(groups[trait.observed]).size
+        return n, effect, direction, highest, best_of_q, evidence.p, marked, evidence.comparison, n_groups
 
-def _rarest_arrangement(trait: Trait) -> float:
-    """Return the least p-value that ranks can show: with a handful of samples, F would claim less."""
-    from scipy.special import gammaln
+    def _of(self, rows: np.ndarray | slice) -> tuple:
+        groups = self.design.groups
+        return None if groups is None else groups[rows], self.values[rows], self.design.columns[rows]
 
-    present = trait.values[trait.observed]
-    if present.size > _SMALL_STUDY:
-        return 0.0
-    counts = np.unique(present, return_counts=True)[1]
-    if trait.kind == "numeric":
-        mirrored = np.log(2) * np.array_equal(counts, counts[::-1])
-    else:
-        # Levels of one size can swap places.
-        mirrored = gammaln(np.bincount(counts) + 1).sum()
-    return float(np.exp(gammaln(counts + 1).sum() + mirrored - gammaln(present.size + 1)))
+    def _levels(self, trait: Trait) -> tuple[np.ndarray, np.ndarray]:
+        """Name the level with the highest mean score, and the one that stands out. Ranks would hide how far."""
+        if not trait.has_levels:
+            return np.array(""), np.array("")
+        sums, sizes = level_sums(trait, self.values), level_sums(trait, np.ones((len(self.values), 1)))
+        means = sums / sizes - self.medians
+        highest, varies = means.argmax(axis=0), np.ptp(means, axis=0) > 0
+        marked = np.where(-means.min(axis=0) > _STANDS_OUT * means.max(axis=0), means.argmin(axis=0), highest)
+        return np.where(varies, trait.levels[highest], ""), np.where(varies, trait.levels[marked], "")
+
+    def _as_independent(self, trait: Trait) -> tuple[Evidence, np.ndarray]:
+        """Compare the design with and without the trait, on the normal scores. Also return the (q,) effects."""
+        columns, gram, n, k = self.columns, self.gram, int(trait.observed.sum()), self.design.columns.shape[1]
+        if n < len(columns):
+            few = 2 * n < len(columns)
+            part = columns[trait.observed if few else ~trait.observed]
+            gram = part.T @ part if few else gram - part.T @ part
+        cross = _cross_products(trait, trait.values if trait.has_levels else ranked(trait), columns)
+
+        def regress(products: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+            axes = whitener(products[:k, :k], n)
+            fitted = axes.T @ products[:k, k:]
+            return products.diagonal()[k:] - row_squares(fitted.T), axes @ fitted, axes.shape[1]
+
+        before, coefficients, rank_before = regress(gram)
+        after, _, rank_after = regress(gram - cross.T @ cross)
+        rank_after += len(cross)
+        left = np.divide(after, before, out=np.ones_like(before), where=before > NOTHING_LEFT * n)
+        effect, p = f_test(left, rank_after - rank_before, n - rank_after)
+        # With a handful of samples, F would claim more than ranks can show.
+        rarest = rarest_arrangement(
+            np.unique(trait.values[trait.observed], return_counts=True)[1], not trait.has_levels
+        )
+        slopes = (cross[0, k:] - cross[0, :k] @ coefficients) * (left < 1)
+        return Evidence("samples", np.maximum(p, rarest), slopes), effect

@@ -1,4 +1,9 @@
-"""Gene sets that are over-represented at either end of a factor."""
+"""Gene sets that are over-represented at either end of a factor.
+
+Genes that vary together beyond what the factors explain come to an end together or not at all. So, as in CAMERA (Wu and
+Smyth 2012), a set counts as fewer genes: its size over the inflation of its mean residual's variance. Such a set also
+draws a weak factor's scores towards itself, which inflates its loadings further.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +15,7 @@ import pandas as pd
 from loadstone.meaning.gene_matching import GeneSetMatch, match_gene_sets
 from loadstone.meaning.traits import SMALLEST_P
 from loadstone.model.validation import column_matrix
+from loadstone.numerics.arrays import row_squares
 
 # An end is this many genes, or this share of them if that is fewer.
 _END_GENES, _END_SHARE = 200, 0.1
@@ -38,31 +44,39 @@ class Enrichment:
     def assumption(self) -> str:
         """What the p-values assume, in one sentence."""
         return (
-            f"The p-values treat the genes at each end of a factor (up to {self.end_size:,}) as "
-            f"independent draws from the {self.n_genes:,} analysed, but genes in a set are correlated, "
-            "so the values are too small and serve best to rank the sets."
+            f"The p-values compare the genes at each end of a factor (up to {self.end_size:,}) with all "
+            f"{self.n_genes:,} analysed, and count a set as fewer genes as far as their residuals are correlated."
         )
 
 
 def enrich(
     loadings: pd.DataFrame,
+    residuals: np.ndarray,
+    strengths: np.ndarray,
     gene_sets: Mapping[str, Sequence[str]],
     annotations: pd.DataFrame | None = None,
     *,
     largest_p: float = 0.05,
 ) -> Enrichment:
-    """Test every set at both ends of every factor, by the hypergeometric distribution.
+    """Test every set at both ends of every factor.
 
     Parameters
     ----------
-    loadings : (p, q) of the analysed features, indexed by id. Their genes are the background, so leave out
-        constant features. Features that share a gene count once, with their mean loading.
-    gene_sets : the genes of each named set.
-    annotations : (p, m) other columns that may name the genes, in the same row order.
-    largest_p : list the sets up to this p-value, and each factor's ten best that overlap an end at all.
-        1 lists every test.
+    loadings : (p, q) DataFrame
+        Of the analysed features, indexed by id. Their genes are the background, so leave out constant features.
+        Features that share a gene count once, with their mean loading.
+    residuals : (m, p) array
+        What the factors leave of some samples, with zeros for gaps.
+    strengths : (q,) array
+        From `factor_strengths`.
+    gene_sets : dict of lists
+        The genes of each named set.
+    annotations : DataFrame, optional
+        Other columns that may name the genes, in the same row order.
+    largest_p : float
+        List the sets up to this p-value, and each factor's ten best that overlap an end at all. 1 lists every test.
     """
-    from scipy.stats import false_discovery_control
+    from scipy.special import betainc
 
     match = match_gene_sets(loadings.index, gene_sets, annotations)
     n_genes, n_sets = match.genes.size, match.set_names.size
@@ -80,11 +94,14 @@ def enrich(
                 ends.append(end)
 
     sizes = np.diff(match.membership.indptr)
-    by_gene = match.membership.tocsc()
+    by_gene, inflation = match.membership.tocsc(), _variance_inflation(match, residuals)
     overlaps, p = np.zeros((len(ends), n_sets), dtype=int), np.ones((len(ends), n_sets))
     for e, end in enumerate(ends):
         overlaps[e] = np.bincount(by_gene[:, end].indices, minlength=n_sets)
-        p[e] = _hypergeometric_tail(overlaps[e], sizes, end.size, n_genes)
+        hit = np.flatnonzero(overlaps[e])
+        as_one = inflation[hit] * (1 + inflation[hit] / strengths[factors[e]]) ** 2  # to first order in the set's pull
+        inside, outside = overlaps[e, hit] / as_one, (sizes - overlaps[e])[hit] / as_one
+        p[e, hit] = np.maximum(betainc(inside, outside + 1, end.size / n_genes), SMALLEST_P)  # the binomial tail
 
     factor_of = np.array(factors, dtype=int)
     listed = p <= largest_p
@@ -98,7 +115,7 @@ def enrich(
             "end": np.where(np.array(signs)[end_of] > 0, "positive", "negative"),
             "gene_set": match.set_names[set_of],
             "p_value": p[listed],
-            "q_value": false_discovery_control(p.ravel())[listed.ravel()],
+            "q_value": _false_discovery_rates(p.ravel())[listed.ravel()],
             "size": sizes[set_of],
             "overlap": overlaps[listed],
             "fold_enrichment": overlaps[listed]
@@ -123,27 +140,41 @@ def enrich(
     )
 
 
+def factor_strengths(loadings: np.ndarray, unique_variances: np.ndarray, dof: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (q,) least eigenvalues that could give these (p, q) loadings, and the share of each that is chance.
+
+    In units of the noise, a true eigenvalue θ shows as θ + γ + γ/θ, where γ is the number of fitted loadings over the
+    residual degrees of freedom and θ is over √γ. The noise of the features makes γ/θ² of its scores.
+    """
+    noise = np.maximum(np.count_nonzero(loadings, axis=0), 1) / max(dof - loadings.shape[1], 1)
+    strengths = np.maximum((np.square(loadings).T @ (1 / unique_variances) - noise) / 2, np.sqrt(noise))
+    return strengths, noise / strengths**2
+
+
 def _strongest(loadings: np.ndarray, count: int) -> np.ndarray:
     """Return the genes with the `count` largest positive loadings, and any ties, largest first."""
     chosen = np.flatnonzero((loadings > 0) & (loadings >= np.partition(loadings, -count)[-count]))
     return chosen[np.argsort(-loadings[chosen], kind="stable")]
 
 
-def _hypergeometric_tail(overlaps: np.ndarray, sizes: np.ndarray, drawn: int, total: int) -> np.ndarray:
-    """Return P(overlap or more) for each set. Sets of one size share a table, unlike in SciPy's `sf`."""
-    from scipy.special import gammaln
+def _variance_inflation(match: GeneSetMatch, residuals: np.ndarray) -> np.ndarray:
+    """Return the variance of each set's summed residuals, over that for independent genes, and at least 1."""
+    from scipy.sparse import csr_array
 
-    log_factorials = gammaln(np.arange(total + 1) + 1.0)
+    named = np.flatnonzero(match.feature_genes >= 0)
+    shape = match.genes.size, residuals.shape[1]
+    by_gene = (
+        csr_array((np.ones(named.size, residuals.dtype), (match.feature_genes[named], named)), shape) @ residuals.T
+    )
+    by_gene /= np.maximum(np.sqrt(row_squares(by_gene)), np.finfo(by_gene.dtype).tiny)[:, None]
+    return np.maximum(row_squares(match.membership @ by_gene) / np.diff(match.membership.indptr), 1.0, dtype=np.float64)
 
-    def log_choose(n: np.ndarray | int, k: np.ndarray | int) -> np.ndarray:
-        rest = np.subtract(n, k)
-        return np.where(rest < 0, -np.inf, log_factorials[n] - log_factorials[k] - log_factorials[np.abs(rest)])
 
-    distinct, size_of = np.unique(sizes, return_inverse=True)
-    hits, size = np.arange(min(drawn, distinct[-1]) + 1), distinct[:, None]
-    mass = np.exp(log_choose(size, hits) + log_choose(total - size, drawn - hits) - log_choose(total, drawn))
-    tails = np.cumsum(mass[:, ::-1], axis=1)[:, ::-1]
-    return np.maximum(tails[size_of, overlaps] / tails[size_of, 0], SMALLEST_P)
+def _false_discovery_rates(p: np.ndarray) -> np.ndarray:
+    """Benjamini and Hochberg's. Importing SciPy's would take longer than all the tests."""
+    order, rates = np.argsort(-p), np.empty_like(p)
+    rates[order] = np.minimum.accumulate(p[order] * p.size / np.arange(p.size, 0, -1))
+    return rates
 
 
 def _leading(match: GeneSetMatch, end: np.ndarray, sets: np.ndarray) -> list[str]:

@@ -1,24 +1,35 @@
 """Sample traits in the form that the tests of association use, and why some cannot be tested."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+SIGNIFICANT = 0.05
 FEWEST_SAMPLES = 4
 # Keeps the logarithm of a p-value finite.
 SMALLEST_P = 1e-300
+# A sum of squares below this share of the number of samples is rounding error, for columns of variance 1.
+NOTHING_LEFT = 1e-10
+# With more samples than this, the F distribution is close enough to the exact one of the ranks.
+_SMALL_STUDY = 200
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Trait:
     """One column of a sample sheet."""
 
-    kind: str  # "numeric", "boolean" or "categorical"
+    kind: str  # "numeric", "boolean", "categorical" or "survival"
     values: np.ndarray  # (n,) numbers, or positions in `levels`; 0 where missing
     observed: np.ndarray  # (n,) bool
-    levels: np.ndarray  # names; none for a numeric trait
+    levels: np.ndarray  # names; none for a trait of numbers
+    events: np.ndarray | None = None  # (n,) bool, of a survival time: false where it is censored
+
+    @property
+    def has_levels(self) -> bool:
+        return self.levels.size > 0
 
 
 def normal_scores(values: np.ndarray, quantiles: np.ndarray | None = None) -> np.ndarray:
@@ -59,18 +70,46 @@ def level_sums(trait: Trait, columns: np.ndarray) -> np.ndarray:
     return csc_array((trait.observed * 1.0, trait.values, np.arange(n + 1)), (trait.levels.size, n)) @ columns
 
 
-def f_test(left: np.ndarray, tested: np.ndarray | int, residual: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
+def f_test(left: np.ndarray, tested: np.ndarray | float, residual: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
     """Return the effect and p-value, given the share of variance `left` and both degrees of freedom."""
     from scipy.special import betainc
 
     valid = (np.asarray(tested) > 0) & (np.asarray(residual) > 0)
     left, tested, residual = (
         np.where(valid, left.clip(0, 1), 1),
-        np.maximum(tested, 1),
-        np.maximum(residual, 1),
+        np.where(valid, tested, 1),
+        np.where(valid, residual, 1),
     )
     effect = np.sqrt(np.maximum(1 - left * (tested + residual) / residual, 0))
     return effect, np.maximum(betainc(residual / 2, tested / 2, left), SMALLEST_P)
+
+
+def rarest_arrangement(counts: np.ndarray, is_ordered: bool) -> float:
+    """Return the chance that shuffling a trait gives its most telling pattern, from the `counts` of its values.
+
+    No test on ranks can show a smaller p-value.
+    """
+    from scipy.special import gammaln
+
+    if counts.sum() > _SMALL_STUDY:
+        return 0.0
+    # An order can be reversed, and levels of one size can swap places.
+    mirrored = (
+        np.log(2) * np.array_equal(counts, counts[::-1]) if is_ordered else gammaln(np.bincount(counts) + 1).sum()
+    )
+    return min(float(np.exp(gammaln(counts + 1).sum() + mirrored - gammaln(counts.sum() + 1))), 1.0)
+
+
+def whitener(gram: np.ndarray, n: float) -> np.ndarray:
+    """Return W with WWᵀ the pseudo-inverse of the Gram matrix of n rows, and a column for each dimension."""
+    values, vectors = np.linalg.eigh(gram)
+    kept = values > NOTHING_LEFT * n
+    return vectors[:, kept] / np.sqrt(values[kept])
+
+
+def words_of(name: object) -> str:
+    """Return the words of a column's name in lower case, with spaces between them: "subject id" for SubjectID."""
+    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name))).lower()
 
 
 def encode(column: pd.Series) -> Trait | str:

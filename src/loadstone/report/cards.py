@@ -8,8 +8,8 @@ from loadstone.checks.replication import NOTABLE_SHRINKAGE
 from loadstone.errors import counted
 from loadstone.report.figures.factors import variance_shares
 from loadstone.report.figures.features import feature_heatmap, strongest, top_features
-from loadstone.report.figures.samples import scores_by_trait
 from loadstone.report.figures.style import Figure
+from loadstone.report.figures.survival import scores_against
 from loadstone.report.labels import decimal, percent
 from loadstone.report.links import significant_links, telling_trait
 from loadstone.results import Results
@@ -55,7 +55,7 @@ def cards(results: Results) -> list[Card]:
                 traits=[link for link in own if link.source == "trait"][:_LINKS],
                 measures=[link for link in own if link.source == "quality"][:_MEASURES],
                 gene_sets=[row for row in gene_sets if row.factor == name],
-                scores=scores_by_trait(results.scores[name], telling_trait(results, name, own), most_points),
+                scores=scores_against(results, results.scores[name], telling_trait(results, name, own), most_points),
                 features=top_features(results, name, rows),
                 heatmap=feature_heatmap(results, name, rows),
             )

@@ -5,16 +5,19 @@ from typing import Any
 import pandas as pd
 
 from loadstone.meaning.associations import is_significant
-from loadstone.meaning.traits import encode
+from loadstone.meaning.strata import TOO_FEW
 from loadstone.report.figures.traits import trait_column
-from loadstone.report.labels import decimal, probability, shortened
+from loadstone.report.labels import shortened
 from loadstone.results import Results
+
+_PLAIN = 0.5  # the effect from which a link that the groups are too few to test is shown
 
 
 def significant_links(associations: pd.DataFrame) -> dict[str, list[Any]]:
-    """Return each factor's significant rows, strongest evidence first."""
+    """Return each factor's significant rows, and the plain ones that could not be tested, in the table's order."""
     found: dict[str, list[Any]] = {}
-    for link in associations[is_significant(associations)].itertuples():
+    is_plain = (associations["comparison"] == TOO_FEW) & (associations["effect"] >= _PLAIN)
+    for link in associations[is_significant(associations) | is_plain].itertuples():
         found.setdefault(link.factor, []).append(link)
     return found
 
@@ -29,18 +32,4 @@ def telling_trait(results: Results, factor: str, links: list[Any]) -> pd.Series 
 
 def untested_traits(results: Results) -> list[str]:
     """Name each trait that the factors were not tested against, with the reason."""
-    tested = results.associations.loc[results.associations["source"] == "trait", "trait"]
-    others = results.traits.drop(columns=tested.unique())
-    reasons = {name: reason for name, column in others.items() if isinstance(reason := encode(column), str)}
-    return [f"{shortened(name)} ({reasons.get(name, 'ruled out by the covariates')})" for name in others]
-
-
-def link_direction(link: Any) -> str:
-    """Return how the scores go with a trait, such as ``highest in AML``."""
-    if link.kind == "categorical":
-        return f"highest in {shortened(link.highest_level)}"
-    return f"{'higher' if link.direction > 0 else 'lower'} {'when true' if link.kind == 'boolean' else 'as it rises'}"
-
-
-def link_details(link: Any) -> str:
-    return f"{link_direction(link)}; effect {decimal(link.effect)}, p\u00a0=\u00a0{probability(link.p_value)}"
+    return [f"{shortened(name)} ({reason})" for name, reason in results.run["untested_traits"].items()]

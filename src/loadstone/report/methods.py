@@ -150,18 +150,32 @@ def _checks(results: Results) -> Iterator[str]:
         yield f"{measured} came from the same halves."
     elif q:
         yield "Replication was not measured."
-    if tested := results.associations.loc[results.associations["source"] == "trait", "trait"].nunique():
+    yield from _tests(results)
+
+
+def _tests(results: Results) -> Iterator[str]:
+    run, q, links = results.run, results.n_factors, results.associations
+    if groups := run["groups"]:
+        source = f"that share a value of “{groups['column']}”" if groups["column"] else "that were related"
+        yield f"Samples {source} formed {groups['count']:,} groups, which were kept whole in all halves and folds."
+    if tested := links.loc[links["source"] == "trait", "trait"].nunique():
+        how = (
+            "with the groups as replicates: by linear models of the groups' mean scores and of each group's own effect"
+            if groups
+            else "by linear models on rank-based normal scores, taking the samples to be independent"
+        )
         yield (
-            f"Scores were tested against {counted(tested, 'sample trait')} by linear models on rank-based normal "
-            "scores, taking the samples to be independent"
+            f"Scores were tested against {counted(tested, 'sample trait')} {how}"
             + ", with Šidák's correction for the number of factors" * (q > 1)
             + f"{' and' if q > 1 else ', with'} Bonferroni's correction for the number of traits" * (tested > 1)
             + "."
         )
+        if run["survival"]:
+            yield f"For {listed(list(run['survival']))}, the test was the score test of a Cox model, with Efron's ties."
     if sets := run["enrichment"]:
         yield (
-            f"Over-representation of {counted(sets['n_sets'], 'gene set')} at each end of each factor was tested by "
-            f"the hypergeometric distribution, with genes matched by the column “{sets['id_column']}”, the analysed "
-            "genes as background and Benjamini–Hochberg false discovery rates."
+            f"Over-representation of {counted(sets['n_sets'], 'gene set')} was tested at each end of each factor, "
+            f"with genes matched by the column “{sets['id_column']}”, the analysed genes as background and "
+            "Benjamini–Hochberg false discovery rates."
         )
         yield sets["assumption"]

@@ -12,6 +12,7 @@ from loadstone.report.cards import cards, leads
 from loadstone.report.explorer import explorer
 from loadstone.report.figures import factors, features, samples
 from loadstone.report.figures.style import Figure, Spec
+from loadstone.report.figures.survival import scores_against
 from loadstone.report.labels import decimal
 from loadstone.report.links import significant_links, telling_trait, untested_traits
 from loadstone.report.packing import pack_json
@@ -109,7 +110,7 @@ def _leftovers(results: Results) -> dict[str, Any]:
         "ONE_SAMPLE": ONE_SAMPLE,
         "modules": modules[(np.arange(len(modules)) < _MODULES_LISTED) | modules["module"].isin(links)],
         "module_links": links,
-        "module_plots": [samples.scores_by_trait(results.module_scores[m], traits[m], _MODULE_POINTS) for m in linked],
+        "module_plots": [scores_against(results, results.module_scores[m], traits[m], _MODULE_POINTS) for m in linked],
         "misfit": samples.sample_misfit(results),
         "flagged": results.samples[results.samples["flag"] != ""].sort_values("misfit", ascending=False),
         "unique_variances": features.unique_variances(results),

@@ -9,7 +9,7 @@ from loadstone.errors import counted, examples
 from loadstone.meaning.associations import SIGNIFICANT
 from loadstone.report.figures.grades import GRADES
 from loadstone.report.labels import decimal, percent, probability, shortened, whole
-from loadstone.report.links import link_details, link_direction
+from loadstone.report.link_words import link_details, link_direction
 
 
 def fill(template: str, **values: Any) -> str:

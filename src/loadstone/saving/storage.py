@@ -10,6 +10,7 @@ import pandas as pd
 from loadstone.dataset.covariates import Coding, Covariate
 from loadstone.dataset.standardization import Scaling
 from loadstone.fitting.scorer import Scorer
+from loadstone.meaning.traits import encode
 from loadstone.model.orientation import factor_names
 from loadstone.notes import Note
 from loadstone.options import declared
@@ -52,6 +53,7 @@ def restore(path: Path, cls: type[Results]) -> dict[str, Any]:
     with opened_model(path) as (version, header, entries):
         if version == 1:
             entries["notes"] = _notes_of_version_1(header["run"], entries["findings"])
+            _link_as_version_2(header["run"], entries)
         ids = {axis: pd.Index(entries[f"{axis}_ids"].tolist(), name=axis) for axis in ("sample", "feature")}
         tables, names = {}, factor_names(len(entries["factors"]))
         for name, kind in declared(cls).items():
@@ -81,6 +83,19 @@ def _notes_of_version_1(run: dict[str, Any], findings: pd.DataFrame) -> pd.DataF
     remarks = [Note(kind, text) for kind, key in lists.items() for text in run[key]]
     found = [Note(kind, text, "warning" if kind == "warning" else "finding") for kind, text in findings.to_numpy()]
     return notes_table([*remarks, *found])
+
+
+def _link_as_version_2(run: dict[str, Any], entries: dict[str, Any]) -> None:
+    """Version 1 took every sample as independent, and knew no survival times."""
+    for name in ("associations", "module_associations"):
+        links = entries[name]
+        entries[name] = links.assign(marked_level=links["highest_level"], comparison="samples", n_groups=links["n"])
+    tested = entries["associations"].query("source == 'trait'")["trait"].unique()
+    untested = {name: encode(column) for name, column in entries["traits"].drop(columns=tested).items()}
+    reasons = {
+        name: each if isinstance(each, str) else "ruled out by the covariates" for name, each in untested.items()
+    }
+    run |= {"groups": None, "survival": {}, "untested_traits": reasons}
 
 
 def _fields_of(part: Any, kind: Any) -> dict[str, Any]:

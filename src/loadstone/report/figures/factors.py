@@ -25,6 +25,7 @@ from loadstone.report.figures.style import (
     row_axis,
 )
 from loadstone.report.labels import categories, decimal, label, probability
+from loadstone.report.link_words import link_direction
 from loadstone.results import Results
 
 _MOST_TRAITS = 24
@@ -126,7 +127,7 @@ def associations(results: Results) -> Figure:
         if (link.source, link.trait) in column_of:
             cell = row_of[link.factor], column_of[link.source, link.trait]
             effect = decimal(link.effect * (link.direction or 1), signed=link.direction != 0)
-            highest = f"<br>highest in {label(link.highest_level)}" if link.highest_level else ""
+            highest = f"<br>{label(link_direction(link))}" if link.highest_level or link.direction else ""
             effects[cell], printed[cell] = link.effect, effect if link.significant else ""
             told[cell] = f"{label(link.trait)}<br>effect {effect}, p = {probability(link.p_value)}{highest}"
     trace = {
