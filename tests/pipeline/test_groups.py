@@ -102,6 +102,18 @@ def test_stability_takes_labels_by_position_or_by_id():
         ls.stability(fit, X, groups="donor")
 
 
+@pytest.mark.parametrize("sizes", [[25] * 3, [60] + [4] * 8], ids=["few", "one huge"])
+def test_intervals_cover_the_loadings_of_other_donors(sizes):
+    rng, donors, covered = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes), []
+    for _ in range(3):
+        own = 1 + 0.4 * rng.normal(size=(len(sizes), 100))  # each donor's loadings scatter about 1
+        X = rng.normal(size=(len(donors), 1)) * own[donors] + rng.normal(size=(len(donors), 100))
+        fit = ls.FactorAnalysis(1, standardize=False).fit(X)
+        errors = ls.stability(fit, X, 10, groups=donors).standard_errors
+        covered.append(np.mean(np.abs(fit.loadings_ - fit.loadings_.mean()) < 1.96 * errors))
+    assert np.mean(covered) > 0.88  # with the samples as replicates, about 0.6
+
+
 @pytest.mark.parametrize("count", [2, 3, 4])
 def test_lanes_of_a_library_make_no_reproducible_factor(count):
     analysis = ls.analyze(X := lanes(count), n_splits=3)

@@ -51,7 +51,7 @@ class _Half:
 
     coefficients: np.ndarray
     selected: np.ndarray
-    dof: int
+    dof: float  # effective
     matched: np.ndarray  # (q,) false where the half has too few samples for so many factors
 
 
@@ -91,7 +91,7 @@ def stability(fit: Fit, dataset: Dataset, n_splits: int, seed: int, apart: Artef
         for a, b, cosine, measures in results:
             both = a.matched & b.matched
             # A half's variance is the whole's times the ratio of their degrees of freedom: about two.
-            ratios = sum(design.dof / max(half.dof, 1) for half in (a, b))
+            ratios = sum(design.effective_dof / max(half.dof, 0.5) for half in (a, b))
             squares += np.square(a.coefficients - b.coefficients) * (both / ratios)
             selections += a.selected
             selections += b.selected
@@ -102,8 +102,9 @@ def stability(fit: Fit, dataset: Dataset, n_splits: int, seed: int, apart: Artef
 
     del jobs, fit_half, whole  # and with them the copy of the data
     errors, frequency = np.full((2, p, q), np.nan)
-    # Widened by Student's t over the normal, so that ±1.96 errors cover 95% however few the splits.
-    variances = squares / np.where(counts, counts, np.nan) * (stdtrit(n_splits, 0.975) / ndtri(0.975)) ** 2
+    # Widened by Student's t over the normal, so that ±1.96 errors cover 95% however few the splits or groups.
+    widening = stdtrit(min(n_splits, design.n_groups - 1), 0.975) / ndtri(0.975)
+    variances = squares / np.where(counts, counts, np.nan) * widening**2
     replication, agreement, shrinkage = np.median(by_factor, axis=0)
     errors[subset.columns], frequency[subset.columns] = np.sqrt(variances), selections / (2 * n_splits)
     return Stability(
@@ -169,5 +170,10 @@ def _fit_half(
     matching = np.zeros((fit.n_factors, q))
     matching[order[order >= 0], order >= 0] = signs[order >= 0]
     selected = np.pad(selected_loadings(fit, scaled.dof), ((0, 0), (0, 1)))[:, order]  # −1 takes the padding
-    half = _Half(coefficients=fit.unshrunk_loadings @ matching, selected=selected, dof=scaled.dof, matched=order >= 0)
+    half = _Half(
+        coefficients=fit.unshrunk_loadings @ matching,
+        selected=selected,
+        dof=scaled.design.effective_dof,
+        matched=order >= 0,
+    )
     return half, scaled, fit.scaling.expanded(fit.score_map @ matching)

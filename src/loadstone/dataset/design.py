@@ -45,6 +45,13 @@ class Design:
         return len(self.columns if self.groups is None else np.unique(self.groups))
 
     @property
+    def effective_dof(self) -> float:
+        """`dof`, if a group's samples tell no more than one of them does. A large group then weighs most (Kish)."""
+        return (
+            self.dof if self.groups is None else self.dof * len(self.groups) / np.square(np.bincount(self.groups)).sum()
+        )
+
+    @property
     def units(self) -> np.ndarray:
         """(n,) numbers from 0 of what a split deals out whole: groups and blocks, or else single samples."""
         units = np.arange(len(self.columns)) if self.groups is None else numbered(self.groups)
