@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.lib import format as npy
-from scipy import sparse
 
 from loadstone import notes
 from loadstone.errors import InputError, examples
@@ -37,6 +36,8 @@ def array_profiles(values: Any, samples_in: str | None, axes: tuple[pd.DataFrame
 
 
 def _as_matrix(values: Any) -> Any:
+    from scipy import sparse
+
     if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "fiub":
         values = np.where(np.ma.getmaskarray(values), np.nan, values.data)
     if isinstance(values, np.matrix) or not hasattr(values, "shape"):
@@ -168,6 +169,8 @@ def _choose_layer(layer: str | None, layers: Collection[str], has_x: bool, has_r
 
 
 def _is_loaded(values: Any) -> bool:
+    from scipy import sparse
+
     return sparse.issparse(values) or isinstance(values, np.ndarray)
 
 

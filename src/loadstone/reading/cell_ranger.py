@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from scipy import sparse
 
 from loadstone.errors import InputError, counted, examples
 from loadstone.memory import require_memory
@@ -29,7 +28,7 @@ def read_folder(path: Path, samples_in: str | None, layer: str | None) -> Profil
     in_rows = samples_in == "rows"
     taken_from("rows" if in_rows else "columns", "as asked" if in_rows else "as in every 10x matrix")
     stored = _matrix(matrix, (len(cells), len(features)) if in_rows else (len(features), len(cells)))
-    return _one_type(sparse.csr_matrix(stored if in_rows else stored.T), cells, features, layer, path)
+    return _one_type((stored if in_rows else stored.T).tocsr(), cells, features, layer, path)
 
 
 def matrix_groups(file: Any) -> list[str]:
@@ -39,6 +38,8 @@ def matrix_groups(file: Any) -> list[str]:
 
 def read_hdf5(file: Any, path: Path, layer: str | None) -> Profiles:
     """Read an open HDF5 file. `layer` chooses among several types of feature, or in version 2 among genomes."""
+    from scipy import sparse
+
     names = matrix_groups(file)
     if len(names) > 1 and layer not in names:
         raise InputError(f"{path} has a matrix for each of {examples(names)}. Choose one with --layer.")
@@ -88,7 +89,8 @@ def _companion(matrix: Path, *stems: str) -> list[list[str]]:
     return [line.split("\t") for line in read_text(found[0]).split("\n") if line.strip()]
 
 
-def _matrix(path: Path, shape: tuple[int, int]) -> sparse.coo_matrix:
+def _matrix(path: Path, shape: tuple[int, int]) -> Any:
+    from scipy import sparse
     from scipy.io import mminfo, mmread
 
     with explained(path, "a Matrix Market file"):

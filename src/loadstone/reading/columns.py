@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from loadstone.errors import InputError
-from loadstone.reading.cells import JOINT, Grid
+from loadstone.reading.cells import JOINT, Grid, as_arrow, picked
 from loadstone.reading.layouts import Layout
 from loadstone.reading.numerals import classify, sampled_kinds, to_numbers, typed
 
@@ -24,31 +25,31 @@ class TextColumns:
         self.names, self.body, self.layout, self.name, self.n_rows = names, body, layout, body.name, len(body)
         self.named = named  # False if there is no header, and all names are empty
         self.traits: dict[str, list[str]] = {}  # rows that describe the columns, with a cell for each
-        self._texts: dict[int, list[str]] = {}
+        self._cells: dict[int, pa.Array] = {}
 
     @cached_property
-    def plainly_numeric(self) -> np.ndarray:
-        """A mask of the columns that a first look shows to be numbers."""
-        number, text = sampled_kinds(self.body)
-        return np.logical_and(number.any(axis=0), ~text.any(axis=0))[: len(self.names)]
+    def plain_kinds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Masks of the columns that a first look shows to be numbers, and to be words."""
+        number, text = (mask[:, : len(self.names)] for mask in sampled_kinds(self.body))
+        return np.logical_and(number.any(axis=0), ~text.any(axis=0)), (text.mean(axis=0) > 0.5) & ~number.any(axis=0)
 
-    def text(self, columns: Sequence[int]) -> list[list[str]]:
+    def text(self, columns: Sequence[int]) -> list[pa.Array]:
         """Return whole columns as text."""
-        new = [j for j in columns if j not in self._texts]
-        self._texts.update(zip(new, self.body.columns(new), strict=True))
-        return [self._texts[j] for j in columns]
+        new = sorted(set(columns).difference(self._cells))
+        self._cells.update(zip(new, self.body.columns(new), strict=True))
+        return [self._cells[j] for j in columns]
 
     def row(self, row: int) -> list[str]:
         """Return a row as text."""
         return self.body.cells(row)
 
-    def annotations(self, columns: Sequence[int], rows: Sequence[int]) -> list:
+    def annotations(self, columns: Sequence[int], rows: np.ndarray) -> list:
         """Return some rows of some columns, each column in the type that those rows call for."""
-        return [typed([cells[i] for i in rows]) for cells in self.text(columns)]
+        return [typed(picked(cells, rows)) for cells in self.text(columns)]
 
-    def numbers(self, rows: list[int], columns: Sequence[int]) -> np.ndarray:
+    def numbers(self, rows: np.ndarray, columns: Sequence[int]) -> np.ndarray:
         """Return the (rows, columns) values."""
-        return to_numbers(self.body if len(rows) == self.n_rows else self.body.take(rows), columns, self.names)
+        return to_numbers(self.body.take(rows), columns, self.names)
 
 
 class FrameColumns:
@@ -72,28 +73,26 @@ class FrameColumns:
     def _column(self, column: int) -> pd.Series | pd.Index:
         return self.levels[column] if column < len(self.levels) else self.frame.iloc[:, column - len(self.levels)]
 
-    def is_label(self, column: int) -> bool:
-        """Whether a column is categorical or a level of the index."""
-        return column < len(self.levels) or self._column(column).dtype == "category"
-
     @cached_property
-    def plainly_numeric(self) -> np.ndarray:
-        """A mask of the columns whose type is a real number."""
-        return np.array([False] * len(self.levels) + [dtype.kind in "fiub" for dtype in self.frame.dtypes])
+    def plain_kinds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Masks of the columns whose type is a real number, and of those that are labels whatever they hold."""
+        levels, dtypes = np.ones(len(self.levels), dtype=bool), self.frame.dtypes.tolist()
+        numeric, categorical = [x.kind in "fiub" for x in dtypes], [isinstance(x, pd.CategoricalDtype) for x in dtypes]
+        return np.append(~levels, numeric).astype(bool), np.append(levels, categorical).astype(bool)
 
-    def text(self, columns: Sequence[int]) -> list[list[str]]:
+    def text(self, columns: Sequence[int]) -> list[pa.Array]:
         """Return whole columns as text."""
-        return [[_spelled(value) for value in self._column(j).tolist()] for j in columns]
+        return [as_arrow([_spelled(value) for value in self._column(j).tolist()]) for j in columns]
 
     def row(self, row: int) -> list[str]:
         """Return a row as text."""
         return [_spelled(value) for value in (*(level[row] for level in self.levels), *self.frame.iloc[row])]
 
-    def annotations(self, columns: Sequence[int], rows: Sequence[int]) -> list:
+    def annotations(self, columns: Sequence[int], rows: np.ndarray) -> list:
         """Return some rows of some columns in their own types: text stays text, and categories stay categories."""
         return [self._column(j).array.take(rows) for j in columns]
 
-    def numbers(self, rows: list[int], columns: Sequence[int]) -> Any:
+    def numbers(self, rows: np.ndarray, columns: Sequence[int]) -> Any:
         """Return the (rows, columns) values, sparse or in float32 if that is how all are stored."""
         chosen = np.array(columns) - len(self.levels)
         frame = self.frame if len(chosen) == self.frame.shape[1] else self.frame.iloc[:, chosen]
@@ -104,7 +103,7 @@ class FrameColumns:
         if all(dtype.kind in "fiub" for dtype in dtypes):
             return frame.to_numpy(np.float32 if dtypes == {np.dtype("f4")} else np.float64, na_value=np.nan)
         cells = [JOINT.join(map(_spelled, row)) for row in frame.itertuples(index=False, name=None)]
-        grid = Grid(self.name, cells, [i + 1 for i in rows])
+        grid = Grid(self.name, as_arrow(cells), rows + 1)
         return to_numbers(grid, range(len(columns)), [self.names[j] for j in columns])
 
 
@@ -113,16 +112,15 @@ Columns = TextColumns | FrameColumns
 
 def texts_and_blanks(table: Columns, columns: Sequence[int]) -> tuple[set[int], set[int]]:
     """Return those of the columns that hold text, and those that hold nothing."""
-    unsure = np.array(columns, dtype=int)[~table.plainly_numeric[columns]]
-    cells = list(chain.from_iterable(table.text(unsure.tolist())))
+    numeric, wordy = table.plain_kinds
+    unsure = np.array(columns, dtype=int)[~(numeric | wordy)[columns]]
+    cells = pa.concat_arrays([as_arrow([]), *table.text(unsure.tolist())])
     numbers, words = (mask.reshape(len(unsure), table.n_rows).sum(axis=1) for mask in classify(cells))
-    texts = set(unsure[numbers < _NUMBERS_IN_TEXT * (numbers + words)].tolist())
-    if isinstance(table, FrameColumns):  # a category or an index level is no measurement, whatever it holds
-        texts.update(filter(table.is_label, unsure.tolist()))
+    texts = {*compress(columns, wordy[columns]), *unsure[numbers < _NUMBERS_IN_TEXT * (numbers + words)].tolist()}
     return texts, set(unsure[numbers + words == 0].tolist())
 
 
-def annotation_frame(table: Columns, columns: Sequence[int], rows: Sequence[int]) -> pd.DataFrame:
+def annotation_frame(table: Columns, columns: Sequence[int], rows: np.ndarray) -> pd.DataFrame:
     """Return some rows of some columns, in their own types and under names that differ."""
     annotations = {}
     for j, values in zip(columns, table.annotations(columns, rows), strict=True):

@@ -1,6 +1,7 @@
 """Opening files, and saying plainly why one cannot be read."""
 
 import io
+import math
 import unicodedata
 import zipfile
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from loadstone import notes
 from loadstone.errors import InputError, examples
 from loadstone.memory import require_memory
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _JUDGED_BYTES = 2**23  # a file's need of memory is estimated from this many
 _WAY_OUT = "Save it as .h5ad, .zarr or .npy, which are read from disk in blocks."
 
@@ -67,22 +69,20 @@ def stored_bytes(path: Path) -> io.BytesIO:
 
 def read_text(path: Path) -> str:
     """Return the text of a file, which may be compressed, with a line feed for every line end."""
-    from bs4 import UnicodeDammit
+    from charset_normalizer import from_bytes
 
-    decoded = UnicodeDammit(_content(path) or b"\n", user_encodings=["utf-8", "windows-1252"])
-    text, encoding, is_garbled = (
-        decoded.unicode_markup,
-        decoded.original_encoding,
-        decoded.contains_replacement_characters,
-    )
-    del decoded  # and the bytes with it
-    if text is None or is_garbled or "\0" in text:
+    # With one byte to judge the language by, it takes the first encoding that is valid, and never a likelier one.
+    decoded = from_bytes(
+        _content(path), steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if decoded is None or "\0" in (text := str(decoded)):
         raise InputError(
             f"{path} holds binary data, or text that is not UTF-8, Windows-1252, or UTF-16 with a byte-order mark. "
             'If it is a table, save it as "CSV UTF-8" or as .xlsx. If it is an archive, unpack it first.'
         )
-    if encoding == "windows-1252":
+    if decoded.encoding == "cp1252":
         notes.remark("reading", f"Read {path.name} as Western European text from Windows, since it is not UTF-8.")
+    del decoded  # and the bytes with it
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     # macOS stores an accent apart from its letter; ids must match either way.
@@ -96,6 +96,7 @@ def _content(path: Path) -> bytes:
         size, stream = len(stored.getvalue()), unpacked(stored)
         if len(start := stream.read(_JUDGED_BYTES)) == _JUDGED_BYTES:
             # The text is held twice, as lines and as rows of cells; each number takes 8 bytes and each line about 200.
-            needed = 2 * len(start) + 8 * max(map(start.count, b"\t,; ")) + 200 * start.count(b"\n")
+            part = start[: len(start) // 32]
+            needed = 32 * (2 * len(part) + 8 * max(map(part.count, b"\t,; ")) + 200 * part.count(b"\n"))
             require_memory(needed * size / stored.tell(), f"Reading {path} as text", _WAY_OUT)
         return stored.getvalue() if stream is stored else start + stream.read()

@@ -4,19 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import compress, pairwise, repeat
+from itertools import pairwise
 
 import numpy as np
+import pyarrow.compute as pc
 
 from loadstone import notes
 from loadstone.errors import InputError, counted, examples
-from loadstone.reading.cells import JOINT, Grid, evenly_spaced
+from loadstone.reading.cells import JOINT, Grid, as_arrow
 from loadstone.reading.columns import TextColumns
 from loadstone.reading.layouts import ONE_SAMPLE, TOOL_SUMMARIES, Layout
 from loadstone.reading.numerals import classify, sampled_kinds
 from loadstone.reading.vocabulary import FEATURE_IDS, GENE_SYMBOLS, UNNAMED, names_ids
 
-TOP_ROWS = 200  # how far down a header is looked for
 _COMMENT = ("#", "```")
 _TYPES = ("#q2:", "#!{")  # rows in which QIIME and Perseus say what kind each column is
 
@@ -24,7 +24,7 @@ _TYPES = ("#q2:", "#!{")  # rows in which QIIME and Perseus say what kind each c
 def plain_table(grid: Grid) -> TextColumns:
     """Find the header and body of a table of measurements."""
     wide = _wide_rows(grid)
-    number, text = sampled_kinds(grid.take(range((wide[0] + len(grid)) // 2, len(grid))))
+    number, text = sampled_kinds(grid, (wide[0] + len(grid)) // 2)
     numeric = np.flatnonzero(number.sum(axis=0) > text.sum(axis=0))
     if not (candidates := _rows_above_values(grid, wide, numeric)):
         return _headerless(grid, wide[0])
@@ -36,7 +36,7 @@ def plain_table(grid: Grid) -> TextColumns:
 def sheet_table(grid: Grid) -> TextColumns:
     """Find the header and body of a table of annotations, whose cells may all be text."""
     wide = _wide_rows(grid)
-    plain = [i for i in wide if not grid.rows[i].startswith("#")] or wide
+    plain = [i for i in wide if not grid[i].startswith("#")] or wide
     firsts = Counter(grid.cells(i)[0] for i in plain)
     near = [*plain[:2], *(i for i in wide if i < plain[0])]
     cornered = (i for i in near if names_ids(first := grid.cells(i)[0]) and firsts[first] < 2)
@@ -73,8 +73,8 @@ def _wide_rows(grid: Grid) -> list[int]:
     def filled(row: str) -> int:
         return sum(map(bool, map(str.strip, row.split(JOINT, 1000)[1:])))
 
-    usual = np.median([filled(row) for row in evenly_spaced(grid.rows[len(grid) // 2 :], 10)])
-    top = grid.rows[:TOP_ROWS]
+    usual = np.median([filled(row) for row in grid.sample(10, len(grid) // 2)])
+    top = grid.top()
     wide = [i for i, row in enumerate(top) if 2 * filled(row) > usual]
     # R's header lacks the first cell, which matters when there are only two or three.
     above = wide[0] - 1 if wide else -1
@@ -99,7 +99,7 @@ def _heads_columns(grid: Grid, row: int, has_text: bool) -> bool:
     rules = (  # the first that applies gives the answer
         (any(ids.fullmatch(corner) for ids in (TOOL_SUMMARIES, FEATURE_IDS, GENE_SYMBOLS)), False),
         (has_text or UNNAMED.fullmatch(corner), True),
-        (len(cells) == grid.rows[row].count(JOINT) == len(below) - 2, True),  # R's header, one cell short
+        (len(cells) == grid[row].count(JOINT) == len(below) - 2, True),  # R's header, one cell short
         (not could_be_ids or re.sub(r"\d+", "0", corner) == re.sub(r"\d+", "0", below[0]), False),
         (TOOL_SUMMARIES.fullmatch(grid.cells(-1)[0]), False),
         (counting or re.search(rf"{JOINT}0\d", JOINT.join(["", *cells])), True),
@@ -142,7 +142,7 @@ def _lined_up(names: list[str], body: Grid) -> list[str]:
     padded = len(names)
     while not names[-1] and len(names) > 1:
         names.pop()
-    reach = [row.rstrip().count(JOINT) + 1 for row in evenly_spaced(body.rows, 100)]
+    reach = [row.rstrip().count(JOINT) + 1 for row in body.sample(100)]
     if 2 * reach.count(len(names) + 1) > len(reach) or (names[0] and _one_longer(body, padded, reach)):
         # R leaves out the name of the column of ids. But a padded header may just lack its last name.
         first = body.cells(0)
@@ -154,31 +154,31 @@ def _lined_up(names: list[str], body: Grid) -> list[str]:
 
 def _one_longer(body: Grid, header_width: int, reach: list[int]) -> bool:
     """Whether every row has one cell more than the header, in a last column that has gaps but is not padding."""
-    return header_width + 1 in reach and all(row.count(JOINT) == header_width for row in evenly_spaced(body.rows, 100))
+    return header_width + 1 in reach and all(row.count(JOINT) == header_width for row in body.sample(100))
 
 
 def _body(grid: Grid, start: int, used: Collection[int] = ()) -> Grid:
     """Return the rows from `start` on without comments and footnotes, and tell of every line that is not `used`."""
 
     def lone(i: int) -> bool:
-        return JOINT not in grid.rows[i].strip()
+        return JOINT not in grid[i].strip()
 
     is_data = np.arange(len(grid)) >= start
-    marked = compress(range(len(grid)), map(str.startswith, grid.rows, repeat(_COMMENT)))
-    is_data[[*used, *(i for i in marked if lone(i) or grid.rows[i].startswith(_TYPES))]] = False
-    data = np.flatnonzero(is_data).tolist()
+    marked = [i for mark in _COMMENT for i in grid.starting(mark)]
+    is_data[[*used, *(i for i in marked if lone(i) or grid[i].startswith(_TYPES))]] = False
+    data = np.flatnonzero(is_data)
     end = len(data)
     while end > 1 and lone(data[end - 1]):
         end -= 1
     # A lone cell is a footnote if it stands apart or is a sentence. Otherwise it is an id with no values.
     for k in range(end, len(data)):
         i = data[k]
-        sentence = JOINT in grid.rows[i] and grid.rows[i].count(" ") > grid.rows[data[end - 1]].count(" ") + 1
+        sentence = JOINT in grid[i] and grid[i].count(" ") > grid[data[end - 1]].count(" ") + 1
         if sentence or grid.lines[i] - grid.lines[i - 1] > 1:
             is_data[i:] = False
-            del data[k:]
+            data = data[:k]
             break
-    if not data:
+    if not len(data):
         raise InputError(f"{grid.name} has a header but no rows of data. Check that it was saved whole.")
     if skipped := [grid.lines[i] for i in np.flatnonzero(~is_data).tolist() if i not in used]:
         lines = counted(len(skipped), "line")
@@ -193,11 +193,12 @@ def _untrimmed(body: Grid, width: int) -> Grid:
     has lost a cell in another way is left to be refused.
     """
     lacking = width - body.widths
-    if (lacking > 0).sum() < 2 or body.separator == " " or any(x.endswith(JOINT) for x in body.rows):
+    if (lacking > 0).sum() < 2 or body.separator == " " or pc.ends_with(body.rows, JOINT).true_count:
         return body
-    padded = replace(body, rows=[row + JOINT * count for row, count in zip(body.rows, lacking, strict=True)])
+    rows = body.rows.to_pylist()
+    padded = replace(body, rows=as_arrow([row + JOINT * count for row, count in zip(rows, lacking, strict=True)]))
     only_words = lacking.min() == 0 and not sampled_kinds(padded)[0][:, width - lacking.max() :].any()
-    if not only_words and not any(JOINT * 2 in row for row in body.rows):
+    if not only_words and not any(JOINT * 2 in row for row in rows):
         return body
     short = counted((lacking > 0).sum(), "row")
     notes.remark("reading", f"Took the cells that {short} lack at the end as empty, since none ends in a separator.")
@@ -206,7 +207,7 @@ def _untrimmed(body: Grid, width: int) -> Grid:
 
 def _require_width(body: Grid, width: int) -> None:
     for i in np.flatnonzero(body.widths != width).tolist():
-        row, found = body.rows[i], body.widths[i]
+        row, found = body[i], body.widths[i]
         if found < width:
             raise InputError(
                 f"{body.place(i)} has {counted(found, 'cell')} where {width:,} are expected. The file may be "

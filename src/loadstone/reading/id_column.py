@@ -32,7 +32,7 @@ class _Candidates:
         return [j for j in second if self._headed_as_ids(j) or (j in self.texts and self._distinct(j) > 0.9)]
 
     def row_names(self) -> list[int]:
-        counting = self._cells(self.first)[:3] in (["0", "1", "2"], ["1", "2", "3"])
+        counting = self._cells(self.first)[:3].to_pylist() in (["0", "1", "2"], ["1", "2", "3"])
         return [self.first] if self.nameless or (self.unnamed and counting) else []
 
     def first_by_name(self) -> list[int]:
@@ -44,7 +44,7 @@ class _Candidates:
         wordy = classify(evenly_spaced(self._cells(self.first), 1000))[1].mean() > 0.5 and not POSITION.fullmatch(
             self.heading
         )
-        is_trait = self._distinct(self.first) < (1 if self.in_memory else 0.5) and (self.in_memory or self.by_name())
+        is_trait = (self.in_memory or self.by_name()) and self._distinct(self.first) < (1 if self.in_memory else 0.5)
         return [self.first] if wordy and not is_trait else []
 
     def by_name(self) -> list[int]:
@@ -62,8 +62,8 @@ class _Candidates:
         return names_ids(self.table.names[j]) and (j in self.texts or self._whole(j))
 
     def _whole(self, j: int) -> bool:  # nearly all, since a row of units or totals may be among them
-        cells = evenly_spaced(self._cells(j), 1000)
+        cells = evenly_spaced(self._cells(j), 200).to_pylist()
         return sum(cell.removesuffix(".0").isdecimal() for cell in cells) > 0.9 * len(cells)
 
     def _distinct(self, j: int) -> float:
-        return len(set(self._cells(j))) / self.table.n_rows
+        return len(self._cells(j).unique()) / self.table.n_rows

@@ -6,7 +6,7 @@ from loadstone import notes
 from loadstone.errors import InputError, counted
 from loadstone.reading.cells import JOINT, Grid
 from loadstone.reading.columns import TextColumns
-from loadstone.reading.headers import TOP_ROWS, headed, plain_table
+from loadstone.reading.headers import headed, plain_table
 from loadstone.reading.layouts import Layout
 
 _GEO_BEGIN, _GEO_END = "!series_matrix_table_begin", "!series_matrix_table_end"
@@ -21,7 +21,7 @@ def matrix_table(grid: Grid) -> TextColumns:
         (rf"alignment.id{JOINT}.*spectrum", _ms_dial),
         (rf"olink ?id{JOINT}+OID\d", _olink),
     )
-    for i, row in enumerate(grid.rows[:TOP_ROWS]):
+    for i, row in enumerate(grid.top()):
         for line, reader in readers:
             if re.match(line, row, re.IGNORECASE):
                 return reader(grid, i)
@@ -42,7 +42,7 @@ def _ms_dial(grid: Grid, header: int) -> TextColumns:
 
 def _olink(grid: Grid, id_row: int) -> TextColumns:
     """Read NPX values in wide format. Columns without an Olink id hold plates, warnings and controls."""
-    described = [i for i in range(id_row + 1) if re.match("panel|assay|uniprot|olink", grid.rows[i], re.I)]
+    described = [i for i in range(id_row + 1) if re.match("panel|assay|uniprot|olink", grid[i], re.I)]
     header = next((i for i in described if grid.cells(i)[0].lower() == "assay"), id_row)
     assays = {
         name for name, code in zip(grid.cells(header), grid.cells(id_row), strict=False) if code.startswith("OID")
@@ -55,7 +55,7 @@ def _olink(grid: Grid, id_row: int) -> TextColumns:
 def _gct(grid: Grid, first: int) -> TextColumns:
     """Read a GCT file, whose second line counts its rows, columns, row metadata and column metadata."""
     grid = grid.take(range(first, len(grid)))
-    sizes = grid.rows[1].split() if len(grid) > 2 else []
+    sizes = grid[1].split() if len(grid) > 2 else []
     if len(sizes) not in (2, 4) or not all(re.fullmatch("[0-9]{1,9}", size) for size in sizes):
         raise InputError(f"{grid.name} starts as a GCT file, but its sizes or header do not follow. Save it again.")
     p, n, described, traits = (*map(int, sizes), 1, 0)[:4]
@@ -73,10 +73,11 @@ def _gct(grid: Grid, first: int) -> TextColumns:
 
 def _geo(grid: Grid, _first: int) -> TextColumns:
     """Read a GEO series matrix, with the sample traits that stand above its table."""
-    keys = [row.split(JOINT, 1)[0].strip().lower() for row in grid.rows]
-    if _GEO_BEGIN not in keys or _GEO_END not in keys:
+    keys = {i: grid.cells(i)[0].lower() for i in grid.starting("!")}
+    lines = {key: i for i, key in keys.items()}
+    if _GEO_BEGIN not in lines or _GEO_END not in lines:
         raise InputError(f"{grid.name} lacks the line {_GEO_END}, so it is cut off. Download it again.")
-    begin, end = keys.index(_GEO_BEGIN), keys.index(_GEO_END)
+    begin, end = lines[_GEO_BEGIN], lines[_GEO_END]
     if end - begin < 3:
         raise InputError(
             f"{grid.name} describes samples but holds no values, as is usual for sequencing studies. "
@@ -85,7 +86,7 @@ def _geo(grid: Grid, _first: int) -> TextColumns:
     layout = Layout("GEO series matrix", leading=1, strict=True, id_column=0)
     table = headed(grid.take(range(begin + 1, end)), 0, layout=layout)
     width = len(table.names)
-    for i, key in enumerate(keys[:begin]):
+    for i, key in keys.items():
         cells = grid.cells(i)[1:width]
         if key.startswith("!sample_characteristics"):
             _add_characteristics(table, cells, suffix="_ch2" * key.endswith("ch2"))

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from loadstone import notes
 from loadstone.errors import InputError, counted, examples
-from loadstone.reading.cells import JOINT, Grid
+from loadstone.reading.cells import JOINT, Grid, as_arrow
 from loadstone.reading.columns import Columns, TextColumns
 from loadstone.reading.respelling import likely_twins, respelled
 from loadstone.reading.vocabulary import ORDER, SAMPLE_STEMS, UNNAMED, names_ids
@@ -17,12 +19,12 @@ class Sheet:
     """A table of annotations, with every column also as text, since any may hold the ids."""
 
     def __init__(self, table: Columns) -> None:
-        self.table, self.texts = table, table.text(range(len(table.names)))
+        self.table, self.texts = table, [cells.to_pylist() for cells in table.text(range(len(table.names)))]
 
     def turned(self) -> "Sheet":
         """Return the sheet with its header as its first column."""
         rows = [JOINT.join([name, *cells]) for name, cells in zip(self.table.names[1:], self.texts[1:], strict=True)]
-        body = Grid(f"{self.table.name}, turned round,", rows, [1] * len(rows))
+        body = Grid(f"{self.table.name}, turned round,", as_arrow(rows), np.ones(len(rows), dtype=int))
         return Sheet(TextColumns([self.table.names[0], *self.texts[0]], body))
 
 

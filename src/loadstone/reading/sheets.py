@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from loadstone import notes
@@ -25,7 +26,7 @@ def join(annotations: pd.DataFrame, sheets: Sequence[Sheet], noun: str, heading:
     columns = [j for j in range(len(sheet.texts)) if j != key.column and not _is_padding(sheet, j)]
     # Only the matched rows decide a column's type, so that a row of units or totals does not.
     rows = [i for i, cell in enumerate(key.cells) if cell in key.ids]
-    frame = annotation_frame(sheet.table, columns, rows).set_axis([key.ids[key.cells[i]] for i in rows])
+    frame = annotation_frame(sheet.table, columns, np.array(rows)).set_axis([key.ids[key.cells[i]] for i in rows])
     if noun == "sample":
         frame = tidied(frame)
         _warn_of_nearly_numeric(frame, [[sheet.texts[j][i] for i in rows] for j in columns])

@@ -1,7 +1,7 @@
 """Sifting a table: the rows and columns that hold numbers and yet are no measurements."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, takewhile
 
@@ -17,7 +17,7 @@ from loadstone.reading.numerals import matching
 from loadstone.reading.profiles import set_aside
 from loadstone.reading.vocabulary import ANNOTATIONS, any_of
 
-_MARKED = ("+", "true", "yes", "1")
+_MARKED = any_of(r"\+|true|yes|1")
 
 
 @dataclass(slots=True)
@@ -28,11 +28,12 @@ class Parts:
     layout: Layout
     columns: list[int]  # all but padding, row numbers and the samples' other measures
     measured: list[int]
-    rows: list[int]
+    rows: np.ndarray
     texts: set[int] = field(default_factory=set)  # the columns that hold no numbers
     id_column: int | None = None
     row_numbers: str | None = None  # the heading of any that stand in front of the ids
-    ids: list[str] = field(default_factory=list)  # one for every row of the table; empty where it has none
+    ids: np.ndarray = field(init=False)  # one for every row of the table; empty where it has none
+    odd_ids: list[int] = field(init=False)  # the few rows whose ids match any of the patterns that are looked for
     measure: Measure | None = None
     nouns: tuple[str, str] = ("feature", "sample")  # what a row is, and what a column is
     vouched: dict[str, set[str]] = field(default_factory=dict)  # by noun, the ids that no rule may set aside
@@ -41,13 +42,16 @@ class Parts:
     def headings(self) -> list[str]:
         return [self.table.names[j] for j in self.measured]
 
+    def rows_like(self, ids: re.Pattern[str]) -> list[int]:
+        return [i for i in self.odd_ids if ids.fullmatch(self.ids[i])]
+
     def drop_rows(self, rows: Iterable[int], what: str, reason: str) -> None:
         """Set aside rows, of which each is `what`, unless they are vouched for."""
         found = {i for i in rows if self.ids[i] not in self.vouched[self.nouns[0]]}
-        found = found and found.intersection(self.rows)
+        found = found and found.intersection(self.rows.tolist())
         if names := [self.ids[i] or f"row {i + 1}" for i in sorted(found)]:
             set_aside(self.nouns[0], names, reason, f"Set aside {counted(len(names), what)}: {examples(names)}.")
-            self.rows = [i for i in self.rows if i not in found]
+            self.rows = self.rows[~np.isin(self.rows, list(found))]
 
     def drop_columns(self, columns: Iterable[int], reason: str, warning: str = "") -> None:
         """Take columns as annotations, unless they are vouched for. A `warning` says why that is a guess."""
@@ -62,16 +66,16 @@ def drop_rows_by_name(parts: Parts) -> None:
     """Drop the rows that sum up the others, that tell of the assay's limits, or that a protein search marks."""
 
     totals = range(_before_totals(parts.ids), len(parts.ids))
-    parts.drop_rows([*matching(TOOL_SUMMARIES, parts.ids), *totals], "summary row", "a summary of the other rows")
+    parts.drop_rows([*parts.rows_like(TOOL_SUMMARIES), *totals], "summary row", "a summary of the other rows")
     if parts.nouns[0] == "sample":
-        limits = [*matching(vocabulary.LIMITS, parts.ids), *_nameless_rows_with(parts, vocabulary.LIMITS)]
+        limits = [*parts.rows_like(vocabulary.LIMITS), *_nameless_rows_with(parts, vocabulary.LIMITS)]
         parts.drop_rows(limits, "row", "not a sample: it describes the assay")
         return
     for what, heading in vocabulary.ARTEFACT_COLUMNS.items():
         flags = parts.table.text([j for j in ends(parts.columns, 200) if heading.fullmatch(parts.table.names[j])])
-        marked = [i for cells in flags if _is_flag(cells) for i, cell in enumerate(cells) if cell.lower() in _MARKED]
+        marked = [i for cells in flags if len(cells.unique()) <= 3 for i in matching(_MARKED, cells)]
         parts.drop_rows(
-            [*marked, *matching(vocabulary.ARTEFACT_IDS[what], parts.ids)], what, f"a {what} of the protein search"
+            [*marked, *parts.rows_like(vocabulary.ARTEFACT_IDS[what])], what, f"a {what} of the protein search"
         )
     # Traits that are coded as numbers stand right under the header.
     traits = [] if parts.layout.name else list(takewhile(lambda i: _names_trait(parts.ids[i]), parts.rows[:-2]))
@@ -84,16 +88,12 @@ def _names_trait(name: str) -> bool:
     return bool(ANNOTATIONS["sample"].fullmatch(name))
 
 
-def _is_flag(cells: list[str]) -> bool:
-    return len(set(cells)) <= 3
-
-
 def _nameless_rows_with(parts: Parts, pattern: re.Pattern[str]) -> list[int]:
     nameless = [i for i in parts.rows if not parts.ids[i]] if any(parts.ids) else []
     return [i for i in nameless if any(map(pattern.fullmatch, parts.table.row(i)[: parts.measured[0]]))]
 
 
-def _before_totals(names: list[str]) -> int:
+def _before_totals(names: Sequence[str] | np.ndarray) -> int:
     """Count the names before any closing totals. Elsewhere "Total" may well be a sample, as in total RNA."""
     return len(names) - len(list(takewhile(vocabulary.TOTALS.fullmatch, reversed(names))))
 

@@ -10,7 +10,7 @@ import pandas as pd
 from loadstone import notes
 from loadstone.errors import InputError, counted, examples
 from loadstone.reading import strays, vocabulary
-from loadstone.reading.cells import ends, evenly_spaced
+from loadstone.reading.cells import as_arrow, ends, evenly_spaced, picked
 from loadstone.reading.columns import Columns, annotation_frame, texts_and_blanks
 from loadstone.reading.direction import Hints, are_features, orient
 from loadstone.reading.id_column import find_id_column
@@ -20,9 +20,10 @@ from loadstone.reading.numerals import matching, typed
 from loadstone.reading.profiles import Profiles, labelled, numbered_ids, require_no_layer, set_aside
 from loadstone.reading.sifting import Parts, drop_columns_by_name, drop_rows_by_name, without_strays, without_void_rows
 from loadstone.reading.tidying import tidied
-from loadstone.reading.vocabulary import ANNOTATIONS, any_of
+from loadstone.reading.vocabulary import ANNOTATIONS, ARTEFACT_IDS, DATES, LIMITS, any_of
 
 _NARROW = 20  # columns; a long table has no more
+_ODD_IDS = any_of(*(ids.pattern for ids in (TOOL_SUMMARIES, LIMITS, DATES, *ARTEFACT_IDS.values())))
 
 
 def table_profiles(table: Columns, hints: Hints, layer: str | None = None, convention: str | None = None) -> Profiles:
@@ -56,7 +57,7 @@ def _first_look(table: Columns, hints: Hints, layer: str | None) -> Parts:
     columns = [j for j in range(len(table.names)) if j not in blanks]
     _require_values(table, table.n_rows, columns)
     layout = table.layout or _layout(table, columns)
-    parts = Parts(table, layout, columns, columns[layout.leading :], list(range(table.n_rows)))
+    parts = Parts(table, layout, columns, columns[layout.leading :], np.arange(table.n_rows))
     if layout.measures and hints.samples_in != "rows":
         _take_tools_measure(parts, hints, layer)
     parts.texts = texts_and_blanks(table, parts.columns)[0]
@@ -80,7 +81,7 @@ def _layout(table: Columns, columns: list[int]) -> Layout:
 
 def _holds_samples(table: Columns, layout: Layout) -> bool:
     described = any_of(layout.annotations, ANNOTATIONS["feature"].pattern, "")
-    return sum(not described.fullmatch(x) for x in compress(table.names, table.plainly_numeric)) >= strays.FEW_SAMPLES
+    return sum(not described.fullmatch(x) for x in compress(table.names, table.plain_kinds[0])) >= strays.FEW_SAMPLES
 
 
 def _take_tools_measure(parts: Parts, hints: Hints, layer: str | None) -> None:
@@ -88,7 +89,7 @@ def _take_tools_measure(parts: Parts, hints: Hints, layer: str | None) -> None:
     table = parts.table
     if not (measures := measures_of(parts.layout, {j: table.names[j] for j in parts.columns})):
         return
-    rows, listed = list(evenly_spaced(parts.rows, 50)), set().union(*hints.samples)
+    rows, listed = evenly_spaced(parts.rows, 50), set().union(*hints.samples)
     filled = (each for each in measures if np.nansum(abs(table.numbers(rows, list(each.samples)))))
     _take_measure(parts, choose_measure(measures, layer, lambda j: table.names[j] in listed, chain(filled, measures)))
     parts.layout = replace(parts.layout, strict=True)
@@ -113,8 +114,9 @@ def _find_ids(parts: Parts) -> None:
     if parts.id_column in columns[1:2] and vocabulary.UNNAMED.fullmatch(table.names[columns[0]]):
         parts.row_numbers = table.names[columns[0]]
         parts.columns, parts.measured = columns[1:], [j for j in parts.measured if j != columns[0]]
-    parts.ids = [""] * table.n_rows if parts.id_column is None else table.text([parts.id_column])[0]
-    if layout is PLAIN and (summaries := matching(TOOL_SUMMARIES, parts.ids)):
+    ids = as_arrow([""] * table.n_rows) if parts.id_column is None else table.text([parts.id_column])[0]
+    parts.ids, parts.odd_ids = ids.to_numpy(zero_copy_only=False), matching(_ODD_IDS, ids)
+    if layout is PLAIN and (summaries := parts.rows_like(TOOL_SUMMARIES)):
         parts.layout = next(each for each in LAYOUTS if any_of(each.summary_rows).fullmatch(parts.ids[summaries[0]]))
 
 
@@ -141,7 +143,9 @@ def _row_labels(parts: Parts) -> pd.DataFrame:
             "reading",
             f"Set aside {counted(len(columns), 'column')} as {noun} annotations: {examples(frame.columns, 10)}.",
         )
-    return _without_nulls(frame, parts.layout).set_axis(_ids([parts.ids[i] for i in parts.rows], noun))
+    if noun == "feature":
+        _warn_of_dates([parts.ids[i] for i in parts.rows_like(DATES)], len(parts.rows))
+    return _without_nulls(frame, parts.layout).set_axis(_ids(picked(parts.ids, parts.rows), noun))
 
 
 def _column_labels(parts: Parts) -> pd.DataFrame:
@@ -153,9 +157,13 @@ def _column_labels(parts: Parts) -> pd.DataFrame:
         else parts.headings,
         noun,
     )
+    if noun == "feature":
+        _warn_of_dates(ids[matching(DATES, ids.tolist())].tolist(), len(ids))
     if traits:
         notes.remark("reading", f"Took {noun} annotations from the rows above the values: {examples(traits, 10)}.")
-    frame = pd.DataFrame({name: typed([cells[j] for j in parts.measured]) for name, cells in traits.items()}, index=ids)
+    frame = pd.DataFrame(
+        {name: typed(as_arrow(cells).take(parts.measured)) for name, cells in traits.items()}, index=ids
+    )
     return _without_nulls(frame, parts.layout)
 
 
@@ -165,7 +173,7 @@ def _without_nulls(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     return frame.mask(frame.isin([layout.missing, str(layout.missing), f"{layout.missing:.0f}"]))
 
 
-def _ids(ids: list[str], noun: str) -> pd.Index:
+def _ids(ids: list[str] | np.ndarray, noun: str) -> pd.Index:
     """Return an axis's ids, with a number for each that is missing."""
     if not any(ids):
         notes.remark("reading", f"The {noun}s have no ids, so they are numbered from {noun}_1.")
@@ -174,13 +182,16 @@ def _ids(ids: list[str], noun: str) -> pd.Index:
         blank = [f"{noun}_{i}" for i, name in enumerate(ids, 1) if not name]
         notes.warn("reading", f"Named {counted(len(blank), noun)} without an id by position: {examples(blank)}.")
         ids = [name or f"{noun}_{i}" for i, name in enumerate(ids, 1)]
-    if noun == "feature" and 0 < len(dates := matching(vocabulary.DATES, ids)) < len(ids) / 2:
+    return pd.Index(ids, dtype=str)
+
+
+def _warn_of_dates(dates: list[str], n_features: int) -> None:
+    if 0 < len(dates) < n_features / 2:
         notes.warn(
             "reading",
-            f"Some feature ids look like dates: {examples([ids[i] for i in dates])}. A spreadsheet does that to genes "
-            "such as MARCH1 and SEPT2. They are kept as they are; to get the names back, export the table again.",
+            f"Some feature ids look like dates: {examples(dates)}. A spreadsheet does that to genes such as MARCH1 "
+            "and SEPT2. They are kept as they are; to get the names back, export the table again.",
         )
-    return pd.Index(ids, dtype=str)
 
 
 def _require_values(table: Columns, n_rows: int, columns: list[int]) -> None:
@@ -194,13 +205,13 @@ def _require_values(table: Columns, n_rows: int, columns: list[int]) -> None:
 def _require_wide(parts: Parts) -> None:
     """Refuse a long table: one in which two columns of labels repeat, and together tell the rows apart."""
     table, names = parts.table, parts.table.names
-    if len(names) > _NARROW:
+    labels = [j for j, name in enumerate(names[:_NARROW]) if j not in parts.measured or vocabulary.names_ids(name)]
+    if len(names) > _NARROW or len(labels) < 2:
         return
-    labels = [j for j, name in enumerate(names) if j not in parts.measured or vocabulary.ID_NAME.fullmatch(name)]
     cells = dict(zip(labels, table.text(labels), strict=True))
-    for a, b in permutations([j for j in labels if 1 < len(set(cells[j])) <= table.n_rows / 2], 2):
+    for a, b in permutations([j for j in labels if 1 < len(cells[j].unique()) <= table.n_rows / 2], 2):
         named = vocabulary.FEATURE_CORNER.fullmatch(names[a]) and vocabulary.SAMPLE_CORNER.fullmatch(names[b])
-        if _crossed(cells[a], cells[b], expected=bool(named) or len(names) == len(labels) + 1):
+        if _crossed(cells[a].to_pylist(), cells[b].to_pylist(), expected=bool(named) or len(names) == len(labels) + 1):
             raise InputError(
                 f"{table.name} is a long table, with a row for each pair of {names[a]!r} and {names[b]!r}. "
                 "Pivot it to a row for each feature and a column for each sample, with DataFrame.pivot in pandas or "
