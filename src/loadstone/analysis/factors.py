@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from loadstone.analysis.links import best_traits
+from loadstone.checks.artefacts import Artefacts
 from loadstone.checks.diagnosis import Diagnosis
-from loadstone.checks.grades import grades, technical_links
+from loadstone.checks.grades import Evidence, agreement_lines, replication_line, technical_factors
+from loadstone.checks.quality import TRACKS
 from loadstone.checks.replication import Stability, selected_loadings
 from loadstone.dataset.views import Dataset
 from loadstone.fitting import Fit
@@ -18,32 +20,56 @@ _TOP_FEATURES = 5
 
 
 def factor_table(
-    fit: Fit, dataset: Dataset, diagnosis: Diagnosis, halves: Stability | None, tables: dict[str, Any]
+    fit: Fit,
+    dataset: Dataset,
+    diagnosis: Diagnosis,
+    halves: Stability | None,
+    artefacts: Artefacts | None,
+    tables: dict[str, Any],
 ) -> pd.DataFrame:
     """Return `Results.factors`."""
     associations, sets, names = tables["associations"], tables["enrichment"], dataset.view.feature_names
     index, unmeasured = tables["factor_covariance"].index, np.full(fit.n_factors, np.nan)
-    links = associations[associations["source"] == "quality"]
-    technical = technical_links(links, tables["quality"], tables["scores"], tables["loadings"], fit.mean, fit.scale)
-    replication, agreement = (halves.replication, halves.score_agreement) if halves else (unmeasured, unmeasured)
+    measures = associations[associations["source"] == "quality"].sort_values("effect", ascending=False, kind="stable")
+    measures = measures.drop_duplicates("factor").set_index("factor")
+    makers = [dataset.samples(positions) for positions in diagnosis.making_samples]
     sets = sets[sets["q_value"] < SIGNIFICANT].drop_duplicates("factor").set_index("factor")
     columns = {
         "variance_share": fit.variance_shares(),
         **({"refit_variance_share": fit.variance_shares(shrunk=False)} if fit.method.shrinks else {}),
         "n_features": selected_loadings(fit, dataset.design.dof).sum(axis=0),
         "top_features": np.array([_top_features(column, names) for column in fit.loadings.T], dtype=object),
-        "replication": replication,
-        "score_agreement": agreement,
+        "replication": halves.replication if halves else unmeasured,
+        "score_agreement": halves.score_agreement if halves else unmeasured,
         "score_shrinkage": halves.score_shrinkage if halves else unmeasured,
         "top_sample": np.where(fit.loadings.any(axis=0), dataset.sample_ids[diagnosis.top_sample], ""),
         "top_sample_share": diagnosis.top_sample_share,
-        "technical_measure": technical["technical_measure"],
-        "technical_correlation": technical["technical_correlation"],
-        "grade": grades(diagnosis.top_sample_share, technical["is_technical"].to_numpy(), replication, agreement),
+        "technical_measure": measures["trait"].reindex(index, fill_value=""),
+        "technical_correlation": (measures["effect"] * measures["direction"] + 0.0).reindex(index),
+        "grade": "",
         "best_trait": best_traits(associations)["trait"].reindex(index, fill_value=""),
         "best_gene_set": sets["gene_set"].reindex(index, fill_value=""),
+        "agreement_line": agreement_lines(diagnosis.scores, dataset.design) if halves else unmeasured,
+        "made_by": np.array([", ".join(names) for names in makers], dtype=object),
     }
-    return pd.DataFrame(columns, index)
+    table = pd.DataFrame(columns, index)
+    is_technical = technical_factors(artefacts, fit, diagnosis.scores, dataset.design, tables["quality"])
+    evidence = (
+        Evidence(
+            is_empty=k in fit.emptied,
+            made_by=makers[k],
+            is_technical=is_technical[k],
+            measure=row.technical_measure if abs(row.technical_correlation) >= TRACKS else "",
+            agreement=row.score_agreement,
+            agreement_line=row.agreement_line,
+            replication=row.replication,
+            replication_line=replication_line(len(fit.scaling.active)),
+            trait=row.best_trait,
+        )
+        for k, row in enumerate(table.itertuples())
+    )
+    grades, reasons = np.array([each.graded() for each in evidence], dtype=object).reshape(-1, 2).T
+    return table.assign(grade=grades, reason=reasons)
 
 
 def _top_features(loadings: np.ndarray, names: np.ndarray) -> str:

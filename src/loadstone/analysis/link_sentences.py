@@ -19,7 +19,7 @@ _MOST_TRAITS = 25
 
 
 def link_sentences(results: Results) -> Iterator[str]:
-    """Say which traits and gene sets go with the factors, and which traits go with what the factors miss."""
+    """Say which traits and gene sets go with the factors, and which traits go with what the factors leave."""
     yield from _replicates(results)
     yield from _links(results)
     yield from _too_few_samples(results) if results.run["groups"] is None else _too_few_groups(results)
@@ -98,4 +98,4 @@ def _missed(results: Results) -> Iterator[str]:
     links = links[~links.index.isin(modules.loc[modules["top_sample_share"] > ONE_SAMPLE, "module"])]
     links = links.drop_duplicates("trait")
     if named := [f"{trait} (module {module})" for module, trait in links["trait"].items()]:
-        yield f"Small groups of features that no factor holds go with {listed(named[:3])}."
+        yield f"Small groups of features that vary together beyond the factors go with {listed(named[:3])}."

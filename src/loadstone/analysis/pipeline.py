@@ -18,6 +18,7 @@ from loadstone.analysis.result import Analysis
 from loadstone.analysis.survival import outcomes_of
 from loadstone.analysis.tables import fit_tables
 from loadstone.analysis.verdict import verdict
+from loadstone.checks.artefacts import Artefacts, find_artefacts
 from loadstone.checks.diagnosis import Diagnosis, diagnose
 from loadstone.checks.replication import stability
 from loadstone.dataset.views import Dataset
@@ -44,20 +45,21 @@ def run(options: Options) -> Analysis:
             outcomes = outcomes_of(dataset.traits, options.survival)
         if options.sample_noise == "auto" and dataset.matrix.shape[1] >= MANY_FEATURES:
             method = replace(method, sample_noise="estimate")
-        fit, diagnosis = _diagnosed_fit(dataset, method)
+        sets_apart = options.rotation == "auto" and not method.is_sparse
+        fit, artefacts, diagnosis = _diagnosed_fit(dataset, method, sets_apart)
         ungrouped, dataset = dataset, with_replicates(dataset, diagnosis.duplicated_samples, options.groups)
         if dataset is not ungrouped and fit.record.get("strength_rule") in ("auto", "cv"):  # folds parted them
-            fit, diagnosis = _diagnosed_fit(dataset, method)
+            fit, artefacts, diagnosis = _diagnosed_fit(dataset, method, sets_apart)
         told += diagnosis.findings
         record: dict[str, Any] = {"transform": preprocessing.transform}
         tables = context_tables(fit, dataset, method, record)
         # Last of the checks, since its two (p, q) results leave less memory for other work.
-        resample = partial(stability, fit, dataset, options.n_splits, method.seed)
+        resample = partial(stability, fit, dataset, options.n_splits, method.seed, artefacts if sets_apart else None)
         halves = attempt("Resampling", resample) if options.n_splits else None
         with progress.task("Testing traits and gene sets"):
             tables |= fit_tables(fit, dataset, diagnosis, halves)
             tables |= link_tables(fit, dataset, tables, outcomes, gene_sets, record)
-            tables["factors"] = factor_table(fit, dataset, diagnosis, halves, tables)
+            tables["factors"] = factor_table(fit, dataset, diagnosis, halves, artefacts, tables)
 
     found = {note.kind for note in told if note.level == "finding"}  # which say what the fit's warnings did, and more
     told = [note for note in told if note.level != "warning" or note.kind not in found]
@@ -68,11 +70,17 @@ def run(options: Options) -> Analysis:
     return replace(analysis, verdict=verdict(analysis))
 
 
-def _diagnosed_fit(dataset: Dataset, method: fitting.Method) -> tuple[fitting.Fit, Diagnosis]:
+def _diagnosed_fit(
+    dataset: Dataset, method: fitting.Method, sets_apart: bool
+) -> tuple[fitting.Fit, Artefacts | None, Diagnosis]:
     with progress.task("Fitting"):
         fit = fitting.fit(dataset, method)
+        artefacts = find_artefacts(fit) if dataset.view.summaries else None  # only an assay has measures of quality
+        if artefacts and sets_apart:
+            fit = artefacts.set_apart(fit).oriented()
+            fit = replace(fit, record=fit.record | {"artefacts_apart": len(artefacts.purities)})
     with progress.task("Checking the residuals"):
-        return fit, diagnose(fit, dataset, method.seed)
+        return fit, artefacts, diagnose(fit, dataset, method.seed)
 
 
 def _with_keywords_of(options: Callable[_Keywords, Options]) -> Callable[_Keywords, Analysis]:

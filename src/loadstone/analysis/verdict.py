@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import pandas as pd
 
 from loadstone.analysis.link_sentences import link_sentences
-from loadstone.errors import counted, examples, listed
+from loadstone.checks.grades import TOO_SMALL
+from loadstone.errors import counted, listed
 from loadstone.results import Results
 
+_NAMED = 5  # sets of samples, in one sentence
 _MEASURES = {"mean_level": "mean level", "share_detected": "share of features detected"}
 
 
@@ -31,25 +33,30 @@ def verdict(results: Results) -> tuple[str, ...]:
 
 
 def _trust(factors: pd.DataFrame) -> Iterator[str]:
-    emptied = factors["variance_share"] == 0
-    graded = dict(list(factors[~emptied].groupby("grade")))
-    halves = "in separate halves of the samples"
+    emptied, is_small = factors["variance_share"] == 0, factors["agreement_line"] > TOO_SMALL
+    kinds = factors["grade"].mask((factors["grade"] == "weak") & is_small, "untold").mask(emptied, "emptied")
+    graded, halves = dict(list(factors.groupby(kinds))), "in separate halves of the samples"
     if "reproducible" in graded:
         yield _about(graded["reproducible"], "comes", "come", f"back {halves}")
     if "technical" in graded:
         measures = [_MEASURES.get(name, name) for name in graded["technical"]["technical_measure"].unique()]
-        yield _about(
-            graded["technical"], "tracks", "track", f"each sample's {' or '.join(measures)}, and may be technical"
-        )
+        tracked = f"each sample's {' or '.join(measures)}, and may be technical"
+        yield _about(graded["technical"], "tracks", "track", tracked)
     if "one-sample" in graded:
-        samples = examples(graded["one-sample"]["top_sample"].unique())
-        yield _about(graded["one-sample"], "rests", "each rest", f"on one sample ({samples})")
+        makers = graded["one-sample"]["made_by"]
+        few = "one sample" if (makers == graded["one-sample"]["top_sample"]).all() else "very few samples"
+        yield _about(graded["one-sample"], "rests", "each rest", f"on {few} ({'; '.join(makers.unique()[:_NAMED])})")
     if "weak" in graded:
         yield _about(graded["weak"], "does", "do", f"not come back clearly {halves}, and may change with more data")
+    if "untold" in graded:
+        untold = "be confirmed or ruled out: the study is too small to tell, with too few independent samples in a half"
+        yield _about(graded["untold"], "cannot", "cannot", f"{untold}. Here weak does not mean false")
+    elif is_small.all():
+        yield "The study is small: with too few independent samples in a half, only a strong factor can come back."
     if "unchecked" in graded:
         yield _about(graded["unchecked"], "was", "were", f"not tested {halves}")
-    if emptied.any():
-        yield _about(factors[emptied], "was", "were", "emptied by the penalty")
+    if "emptied" in graded:
+        yield _about(graded["emptied"], "was", "were", "emptied by the penalty")
 
 
 def _about(factors: pd.DataFrame, singular: str, plural: str, rest: str) -> str:

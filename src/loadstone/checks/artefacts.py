@@ -22,6 +22,7 @@ _ON_A_FLAT_LINE = 0.98
 _GIVEN_UP = 0.05  # of the best purity, for size: the purest direction leaves most of a large artefact in the others
 _MOST_KNOTS, _FEATURES_PER_KNOT = 12, 12
 _LEVELS_PERSIST = 3.0  # standard deviations of the scores between the average sample and one that shows no levels
+_CLEAR = 1.5  # times the limit of detection: the least size that a factor is taken to have
 _WORTH_A_FACTOR = 1 / 3  # see `_Space.is_simpler_apart`; two equal blocks of rising features reach a quarter
 
 
@@ -30,11 +31,12 @@ class Artefacts:
     """How to find the artefacts of a fit, in it or in a fit to other samples."""
 
     shapes: np.ndarray  # (p, knots) on the input scale: every curve is a weighted sum of these
+    weights: np.ndarray  # (p,) up to 1: less for a feature with gaps, whose loadings are less sure
     purities: tuple[float, ...]  # what each artefact's direction is asked to have
 
     def for_features(self, columns: np.ndarray, scale: np.ndarray) -> "Artefacts":
         """The same for data that hold only these features, each divided by its (p,) `scale`."""
-        return replace(self, shapes=self.shapes[columns] / scale[columns, None])
+        return replace(self, shapes=self.shapes[columns] / scale[columns, None], weights=self.weights[columns])
 
     def set_apart(self, fit: Fit, **options: Any) -> Fit:
         """Give each artefact one of the uncorrelated factors of `fit`, and turn the others by varimax."""
@@ -53,7 +55,7 @@ class Artefacts:
 
     def _directions(self, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
         """Return orthonormal directions among the fit's uncorrelated factors: the artefacts', and the others."""
-        space = _Space.of(fit, self.shapes)
+        space = _Space.of(fit, self.shapes, self.weights)
         own = space.directions[:, :0]
         for purity in self.purities[: space.size]:
             space = space.led_by(purity)
@@ -66,22 +68,23 @@ def find_artefacts(fit: Fit) -> Artefacts | None:
     if len(fit.emptied) == fit.n_factors:
         return None
     active, q = fit.scaling.active, fit.n_factors
-    dofs = np.maximum(fit.observed[active] - fit.scaling.coefficients.shape[1] - q, 1)
-    if _has_levels(fit, dofs):
+    # Two fewer than the residuals have, since the errors are divided by an estimate of the noise.
+    dofs = np.maximum(fit.observed - fit.scaling.coefficients.shape[1] - q - 2, 1)
+    if _has_levels(fit):
         shapes, least = _tents(fit.mean, active), _ON_A_CURVE
     else:
         shapes, least = np.ones((len(fit.mean), 1)), _ON_A_FLAT_LINE
     # Among few features, some direction of any loadings lies near some curve. This is Wachter's edge of how near.
     angle = np.arcsin(np.sqrt(np.array([q, shapes.shape[1]]) / len(active))).sum()
     least += (1 - least) * np.sin(min(angle, np.pi / 2)) ** 2
-    space = _Space.of(fit, shapes)
+    weights = np.sqrt(dofs / dofs.max())
+    space = _Space.of(fit, shapes, weights)
     purities: list[float] = []
-    error = float(np.mean(fit.scorer.factors.unique_variances / dofs))
-    while space.size and (best := space.best_purity(error, dofs.mean(), shapes.shape[1])) > least:
+    while space.size and (best := space.best_purity(dofs.max(), shapes.shape[1])) > least:
         if not (space := space.led_by(best - _GIVEN_UP)).is_simpler_apart():
             break
         space, purities = space.rest(), [*purities, best - _GIVEN_UP]
-    return Artefacts(shapes=shapes, purities=tuple(purities)) if purities else None
+    return Artefacts(shapes=shapes, weights=weights, purities=tuple(purities)) if purities else None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -89,14 +92,16 @@ class _Space:
     """Some orthonormal directions among the uncorrelated factors of a fit."""
 
     directions: np.ndarray  # (q, size)
-    loadings: np.ndarray  # (active, size) on the standardised scale
+    loadings: np.ndarray  # (active, size) in units of each feature's noise
     curves: np.ndarray  # (active, size) the part of those that depends on the features' levels alone
 
     @classmethod
-    def of(cls, fit: Fit, shapes: np.ndarray) -> "_Space":
+    def of(cls, fit: Fit, shapes: np.ndarray, weights: np.ndarray) -> "_Space":
         """All the factors that a penalty has not emptied."""
-        loadings, scaling = fit.scorer.factors.loadings, fit.scaling
-        shapes = scaling.of_active(shapes) / scaling.of_active(scaling.deviations)[:, None]
+        factors, scaling = fit.scorer.factors, fit.scaling
+        noise = (np.sqrt(factors.unique_variances) / scaling.of_active(weights))[:, None]
+        loadings = factors.loadings / noise
+        shapes = scaling.of_active(shapes) / (scaling.of_active(scaling.deviations)[:, None] * noise)
         shapes /= nonzero_roots(row_squares(shapes.T))
         curves = shapes @ np.linalg.lstsq(shapes.T @ shapes, shapes.T @ loadings)[0]
         return cls(*(np.delete(each, fit.emptied, axis=1) for each in (np.eye(fit.n_factors), loadings, curves)))
@@ -115,12 +120,11 @@ class _Space:
         turn = np.linalg.eigh(spare).eigenvectors[:, ::-1]
         return _Space(self.directions @ turn, self.loadings @ turn, self.curves @ turn)
 
-    def best_purity(self, error: float, dof: float, knots: int) -> float:
-        """The highest purity of any direction, less the part of loadings whose `error` variance has so many `dof`."""
-        p = len(self.loadings)
+    def best_purity(self, dof: float, knots: int) -> float:
+        """The highest purity of any direction, without the error of loadings that have `dof` degrees of freedom."""
         sizes, axes = np.linalg.eigh(self.loadings.T @ self.loadings)
-        axes /= np.sqrt(np.maximum(sizes - p * error, np.sqrt(p * dof) * error))  # noise alone may leave about that
-        on_curves = self.curves.T @ self.curves - knots * error * np.eye(self.size)
+        axes /= np.sqrt(np.maximum(sizes * _true_shares(sizes, len(self.loadings) / dof), 1e-12))
+        on_curves = self.curves.T @ self.curves - knots / dof * np.eye(self.size)
         return min(float(np.linalg.eigvalsh(axes.T @ on_curves @ axes)[-1]), 1.0)
 
     def is_simpler_apart(self) -> bool:
@@ -135,20 +139,31 @@ class _Space:
         return saved > _WORTH_A_FACTOR * (_digits(first) - off_curve)
 
 
+def _true_shares(sizes: np.ndarray, ratio: float) -> np.ndarray:
+    """Return the shares of factors' squared loadings that are not error, with `ratio` features to a degree of freedom.
+
+    A factor of true size ℓ is found with the size ℓ + ratio + ratio / ℓ, and its squared cosine with the truth is
+    (1 − ratio / ℓ²) / (1 + ratio / ℓ) (Paul 2007). Near the limit of detection, at ℓ² = ratio, little is known of ℓ.
+    """
+    excess = np.maximum(sizes - ratio, 0.0)
+    true = np.maximum((excess + np.sqrt(np.maximum(excess**2 - 4 * ratio, 0.0))) / 2, _CLEAR * np.sqrt(ratio))
+    return np.asarray((1 - ratio / true**2) / (1 + ratio / true))
+
+
 def _digits(loadings: np.ndarray) -> float:
     """Return the sum of the log sizes of a feature's loadings after varimax, on average."""
     simple = loadings @ find_rotation(loadings, "varimax", tol=ROUGH_TOL).transform
     return float(np.log(np.abs(simple) + 1e-9).sum() / len(simple))
 
 
-def _has_levels(fit: Fit, dofs: np.ndarray) -> bool:
+def _has_levels(fit: Fit) -> bool:
     """Tell whether the features differ in level in every sample.
 
     Centred features have no levels. Nor have log ratios: their means are their responses, which a control lacks.
     """
     means, deviations = (fit.scaling.of_active(each) for each in (fit.mean, fit.scaling.deviations))
     levels = (means - means.mean()) / deviations
-    shown = levels @ levels - (1 / dofs).sum()
+    shown = levels @ levels - (1 / fit.scaling.of_active(fit.observed)).sum()
     return bool(shown > _LEVELS_PERSIST * np.linalg.norm(levels @ fit.scorer.factors.loadings))
 
 

@@ -1,88 +1,112 @@
-"""Measures of each sample's quality, and one word for how far each factor can be trusted."""
+"""One word for how far a factor can be trusted, and the reason for it."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaincinv
 
-from loadstone.checks.residuals import ONE_SAMPLE
-from loadstone.model.alignment import congruence
+from loadstone import notes
+from loadstone.checks.artefacts import Artefacts
+from loadstone.checks.quality import tracks_quality
+from loadstone.dataset.design import Design, numbered
+from loadstone.errors import listed
+from loadstone.fitting import Fit
+from loadstone.model.orientation import factor_names
 
-REPRODUCIBLE = 0.5  # replication
-# A factor on a few genes can be certain while the noise of all the others dilutes its replication.
-SCORES_AGREE = 0.95
-
-# Correlations. Biology moves a sample's level and spread more readily than its depth, so those ask for more.
-_TRACKS_COUNTING, _TRACKS_VALUES = 0.6, 0.7
-_FAIR = 0.5
-_BY_CHANCE = 0.01  # a handful of samples reach any correlation, so it must be significant too
-_VARIES = 0.05  # the least coefficient of variation at which depth or detection can make a factor
-_LIKE_A_SHIFT = 0.15  # three quarters of the loadings have one sign, and pass this share of their root mean square
-_LIKE_A_STRETCH = 0.3  # correlation of the loadings with the features' means
-
-
-def technical_links(
-    associations: pd.DataFrame,
-    quality: pd.DataFrame,
-    scores: pd.DataFrame,
-    loadings: pd.DataFrame,
-    means: np.ndarray,
-    scales: np.ndarray,
-) -> pd.DataFrame:
-    """Return each factor's technical_measure and technical_correlation, and whether it `is_technical`.
-
-    The measures are sums over the features, so a real factor moves them a little, and in clean data nothing else
-    does. Correlation alone would then call that factor technical. So the measure must also be able to make the
-    factor: a change of level loads on most features with one sign, a change of spread loads in step with their means,
-    and depth or detection must differ between samples by more than a trace.
-
-    Parameters
-    ----------
-    associations : of the `scores` with the columns of `quality`.
-    loadings : (p, q) on the analysed scale.
-    means, scales : (p,) as in a fit.
-    """
-    footprints = {name: _footprints(column.to_numpy() * scales, means) for name, column in loadings.items()}
-    varies = quality.std() >= _VARIES * quality.mean().abs()
-    plausible = [footprints[row.factor].get(row.trait, varies[row.trait]) for row in associations.itertuples()]
-    bars = np.where(associations["trait"].isin(["mean_level", "spread"]), _TRACKS_VALUES, _TRACKS_COUNTING)
-    # Ranks weigh the flat bulk of the cells that are outside a cell type, and values weigh a few far ones. So both
-    # correlations must be fair, and one of them must pass the bar.
-    measures = quality.assign(depth=np.log(quality["depth"])) if "depth" in quality else quality
-    ranks = np.where(associations["p_value"] < _BY_CHANCE, associations["effect"], 0.0)
-    values = [
-        abs(scores[row.factor].corr(measures[row.trait])) if rank >= _FAIR else 0.0
-        for rank, row in zip(ranks, associations.itertuples(), strict=True)
-    ]
-    tracks = (np.array(values) >= _FAIR) & (np.maximum(ranks, values) >= bars)
-    links = associations.assign(is_technical=tracks & np.array(plausible, dtype=bool))
-    best = links.sort_values(["is_technical", "effect"], ascending=False).drop_duplicates("factor").set_index("factor")
-    return pd.DataFrame(
-        {
-            "technical_measure": best["trait"].reindex(loadings.columns, fill_value=""),
-            "technical_correlation": (best["effect"] * best["direction"] + 0.0).reindex(loadings.columns),
-            "is_technical": best["is_technical"].reindex(loadings.columns, fill_value=False),
-        }
-    )
+# Agreement of the halves' scores. `python -m benchmarks grades` finds it under 0.45 for factors that are recovered
+# at less than 0.5, and seldom under this for those recovered at 0.95.
+AGREE = 0.6
+TOO_SMALL = 0.7  # a line above this, as for halves of 6 samples or fewer, is one that real factors often miss
+REPLICATES = 0.5  # the halves' loadings; asked for only where scores can agree by chance
+_MOSTLY, _PARTLY = 0.5, 0.2  # of a factor is artefact
 
 
-def _footprints(loadings: np.ndarray, means: np.ndarray) -> dict[str, bool]:
-    """Tell whether one factor's (p,) loadings, on the input scale, look like a change of each measure."""
-    quartiles = [len(means) // 4, -1 - len(means) // 4]
-    lower, upper = np.partition(loadings, quartiles)[quartiles]
-    return {
-        "mean_level": max(lower, -upper) > _LIKE_A_SHIFT * np.sqrt(np.square(loadings).mean()),
-        "spread": abs(congruence((means - means.mean())[:, None], loadings[:, None])[0, 0]) >= _LIKE_A_STRETCH,
-    }
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Evidence:
+    """What is known of one factor. A figure that was not measured is NaN."""
+
+    is_empty: bool
+    made_by: list[str]  # the few samples that make it, if any do
+    is_technical: bool
+    measure: str  # of quality, that its scores track, if any
+    agreement: float  # of the halves' scores
+    agreement_line: float
+    replication: float  # of the halves' loadings
+    replication_line: float
+    trait: str  # that its scores go with, if any
+
+    def graded(self) -> tuple[str, str]:
+        """Return the first grade that applies, and its reason in a few words."""
+        # To the two decimals that are shown, so that no factor reads "0.60, under 0.60".
+        agreement, replication = round(self.agreement, 2), round(self.replication, 2)
+        if self.is_empty:
+            return "unchecked" if np.isnan(agreement) else "weak", "emptied by the penalty"
+        if self.made_by:
+            return "one-sample", f"made by {listed(self.made_by)} alone"
+        if self.is_technical:
+            return "technical", "moves features by their level alone" + f", and tracks {self.measure}" * bool(
+                self.measure
+            )
+        if np.isnan(agreement):
+            return "unchecked", "not tested in halves"
+        if self.agreement_line <= agreement and self.agreement_line < 1:
+            return "reproducible", f"halves agree on its scores ({agreement:.2f})"
+        if agreement >= AGREE and replication >= self.replication_line:
+            return "reproducible", f"halves agree on its scores ({agreement:.2f}) and loadings ({replication:.2f})"
+        if self.agreement_line > TOO_SMALL:
+            return "weak", "too few independent samples to tell" + f", but goes with {self.trait}" * bool(self.trait)
+        return "weak", f"halves agree too little ({agreement + 0.0:.2f}, under {self.agreement_line:.2f})"
 
 
-def grades(
-    top_sample_share: np.ndarray, is_technical: np.ndarray, replication: np.ndarray, score_agreement: np.ndarray
+def technical_factors(
+    artefacts: Artefacts | None, fit: Fit, scores: np.ndarray, design: Design, quality: pd.DataFrame
 ) -> np.ndarray:
-    """Return the (q,) grades. The first that applies wins. `replication` is NaN if it was not measured."""
-    rules = {
-        "one-sample": top_sample_share > ONE_SAMPLE,
-        "technical": np.asarray(is_technical, dtype=bool),
-        # To the two decimals that are shown, so that no factor reads "0.50, weak".
-        "reproducible": (replication.round(2) >= REPRODUCIBLE) | (score_agreement.round(2) >= SCORES_AGREE),
-        "unchecked": np.isnan(replication),
-    }
-    return np.select(list(rules.values()), list(rules), default="weak").astype(object)
+    """Tell which (q,) factors are mostly artefact, provided that they track a measure of quality between them.
+
+    Where a rotation has spread an artefact so thinly that none is, the one that has most of it stands for it.
+    """
+    if artefacts is None:
+        return np.zeros(fit.n_factors, dtype=bool)
+    shares = artefacts.shares(fit)
+    chosen = shares >= min(_MOSTLY, shares.max())
+    if len(mixed := np.flatnonzero(shares > _PARTLY)) > len(artefacts.purities):
+        names = listed([factor_names(fit.n_factors)[k] for k in mixed])
+        text = f"A difference of measurement is spread over {names}. The default fit gives it a factor of its own."
+        notes.tell(notes.Note("spread artefact", text, "finding"))
+    return chosen & tracks_quality(scores[:, chosen], np.hstack([design.columns, scores[:, ~chosen]]), quality)
+
+
+def agreement_lines(scores: np.ndarray, design: Design) -> np.ndarray:
+    """Return the (q,) agreement of scores that each factor needs: `AGREE`, or more where noise could give that.
+
+    The line is what the correlation among one half's independent samples passes in 1 split in 20. Its median over the
+    splits passes that in under 1 study in 100, as `python -m benchmarks grades` shows. A line of 1 cannot be met.
+    """
+    independent = _independent_shares(scores, design.groups) * (design.dof + 1)
+    return np.maximum(_by_chance(independent / 2 - 1), AGREE)
+
+
+def replication_line(p: int) -> float:
+    """Return the congruence that two halves' loadings on `p` features need, where their scores cannot tell."""
+    return max(float(_by_chance(np.array(p / 2))), REPLICATES)  # each half was matched to the same fit
+
+
+def _by_chance(dimensions: np.ndarray) -> np.ndarray:
+    """Return the 95% point of the cosine between random directions, to two decimals."""
+    return np.where(dimensions >= 2, np.sqrt(betaincinv(0.5, (np.maximum(dimensions, 2) - 1) / 2, 0.9)), 1.0).round(2)
+
+
+def _independent_shares(scores: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Return the (q,) shares of the samples that are in effect independent, for a correlation between two such scores.
+
+    A factor that differs only between groups has one sample for each. One that varies within them has all the samples.
+    """
+    if groups is None:
+        return np.ones(scores.shape[1])
+    groups, n = numbered(groups), len(scores)
+    sizes, centred = np.bincount(groups), scores - scores.mean(axis=0)
+    between = np.array([np.square(np.bincount(groups, column)) @ (1 / sizes) for column in centred.T])
+    whole = np.maximum(np.square(centred).sum(axis=0), 1e-300)
+    intraclass = np.maximum(1 - (1 - between / whole) * (n - 1) / max(n - len(sizes), 1), 0.0)
+    return np.asarray(1 / (1 + (sizes @ sizes / n - 1) * intraclass**2))

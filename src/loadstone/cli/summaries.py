@@ -106,7 +106,7 @@ def _factors(out: Console, results: Results) -> None:
     columns = {
         "Factor": factors.index,
         "Share": [_number(share, ".1%") for share in factors["variance_share"]],
-        "Replication": [_number(value, ".2f") for value in factors["replication"]],
+        "Agreement": [_number(value, ".2f") for value in factors["score_agreement"]],
         "Grade": factors["grade"],
         "Trait": [_shortened(trait, _TRAIT_WIDTH) for trait in factors["best_trait"]],
     }

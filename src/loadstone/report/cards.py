@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from loadstone.checks.grades import TOO_SMALL
+from loadstone.checks.quality import TRACKS
 from loadstone.checks.replication import NOTABLE_SHRINKAGE
 from loadstone.errors import counted
 from loadstone.report.figures.factors import variance_shares
@@ -23,7 +25,7 @@ _LEADS, _NAMED, _LINKS, _MEASURES, _SETS = 4, 6, 4, 2, 5
 class Card:
     factor: Any  # its row of `Results.factors`
     size: str  # its share of the variance, in words
-    trust: str  # the reason for its grade
+    trust: str  # what its grade means for the reader
     rising: list[str]  # names of its few top features with a positive loading
     falling: list[str]  # and with a negative one
     traits: list[Any]  # its significant rows of `Results.associations`
@@ -64,23 +66,41 @@ def cards(results: Results) -> list[Card]:
 
 
 def leads(made: list[Card]) -> list[Card]:
-    """Return the few factors to read first: reproducible ones, led by those with a trait or a gene set."""
-    trusted = [card for card in made if card.factor.grade in ("reproducible", "unchecked") and card.features.data]
+    """Return the few factors to read first, led by those with a trait or a gene set.
+
+    They are the reproducible ones and, in a study too small to tell, those that go with a trait.
+    """
+    trusted = [
+        card
+        for card in made
+        if card.features.data
+        and (card.factor.grade in ("reproducible", "unchecked") or (_is_untold(card.factor) and card.factor.best_trait))
+    ]
     return sorted(trusted, key=lambda card: not (card.factor.best_trait or card.factor.best_gene_set))[:_LEADS]
+
+
+def _is_untold(factor: Any) -> bool:
+    return bool(factor.grade == "weak" and factor.agreement_line > TOO_SMALL)
 
 
 def _trust(factor: Any, has_loadings: bool, n: int) -> str:
     if not has_loadings:
         return "The penalty set every loading of this factor to zero, so it describes nothing."
+    correlation = decimal(factor.technical_correlation, signed=True)
+    tracks = "and it" if abs(factor.technical_correlation) >= TRACKS else "though by itself it barely"
+    is_alone = factor.made_by in ("", factor.top_sample)
     said = {
         "reproducible": "It comes back when separate halves of the samples are fitted afresh.",
         "weak": "Separate halves of the samples do not clearly agree on it, so it may change with more data.",
+        "untold": "The study is too small for its halves to confirm it or rule it out, so weak does not mean false. "
+        "Judge it by whether it follows the design.",
         "unchecked": "It was not tested in separate halves of the samples, so it may not replicate.",
-        "technical": f"It tracks a measure of sample quality, {factor.technical_measure} (correlation "
-        f"{decimal(factor.technical_correlation, signed=True)}), and may reflect how the samples were measured.",
+        "technical": f"It may reflect how the samples were measured, {tracks} tracks a measure of sample quality, "
+        f"{factor.technical_measure} (correlation {correlation}).",
         "one-sample": f"Of {counted(n, 'sample')}, {factor.top_sample} alone holds {factor.top_sample_share:.0%} "
         "of its score variance. Check that sample before you read anything into it.",
-    }[factor.grade]
+        "few": "They hold over half of its score variance. Check those samples before you read anything into it.",
+    }["untold" if _is_untold(factor) else "few" if factor.grade == "one-sample" and not is_alone else factor.grade]
     if math.isfinite(factor.score_shrinkage) and factor.score_shrinkage < NOTABLE_SHRINKAGE:
         said += f" Scores of held-out samples spread {factor.score_shrinkage:.0%} as widely as those of fitted ones."
     return said

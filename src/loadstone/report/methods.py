@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loadstone.checks.grades import REPRODUCIBLE, SCORES_AGREE
+from loadstone.checks.grades import AGREE, REPLICATES
 from loadstone.errors import counted
 from loadstone.priors import prior_named
 from loadstone.report.labels import listed, percent, probability, shortened
@@ -122,6 +122,8 @@ def _model(results: Results) -> Iterator[str]:
     factors = f"{q} {kind} factors" if q > 1 else "one factor"
     rotated = q > 1 and run["rotation"] != "none" and not is_sparse(results)
     rotation = f", followed by {run['rotation']} rotation" if rotated else ""
+    if rotated and (apart := run.get("artefacts_apart")):
+        rotation += f" of all but {counted(apart, 'direction')} whose loadings followed the features' mean levels"
     if run["penalty"] is None:
         yield f"A common-factor model with {factors} was fitted by maximum likelihood{rotation}."
         yield "Factor scores are regression scores."
@@ -142,15 +144,29 @@ def _checks(results: Results) -> Iterator[str]:
     if q and run["n_splits"]:
         yield (
             f"Replication was the median Tucker congruence between the loadings fitted to two disjoint halves of the "
-            f"samples, over {counted(run['n_splits'], 'random split')}. A factor was graded reproducible at "
-            f"{REPRODUCIBLE} or more, or if the two halves' scores correlated at {SCORES_AGREE} or more, "
-            "unless one sample held over half of its score variance or it tracked a measure of sample quality."
+            f"samples, over {counted(run['n_splits'], 'random split')}."
         )
+        yield from _grading(results.factors["agreement_line"].max())
         measured = "Selection frequencies" if results.standard_errors is None else "Standard errors of the loadings"
         yield f"{measured} came from the same halves."
     elif q:
         yield "Replication was not measured."
     yield from _tests(results)
+
+
+def _grading(line: float) -> Iterator[str]:
+    """Give the rule for the grades, if the results hold the highest `line` that a factor had to reach."""
+    if line >= AGREE:
+        yield (
+            f"A factor was graded reproducible if the scores from the two halves' fits had a median correlation of "
+            f"{AGREE} or more, unless up to three samples made it, or its loadings followed the features' mean levels "
+            "and its scores a measure of sample quality."
+        )
+    if line > AGREE:
+        yield (
+            f"Where the independent samples were few, that correlation had to pass what chance gives (up to "
+            f"{line:.2f}), or else replication had to reach {REPLICATES}."
+        )
 
 
 def _tests(results: Results) -> Iterator[str]:

@@ -50,8 +50,9 @@ def spectrum(results: Results) -> Figure:
     spans_widely = len(values) > 0 and values.max() > _WIDE_RANGE * values.min()
     return Figure(
         title="The spectrum against its noise line",
-        caption="Eigenvalues of the correlation matrix, after scaling the samples towards equal variance. "
-        "Independent features would pass the line in about one study in twenty.",
+        caption="Eigenvalues of the correlation matrix, after scaling the samples towards equal variance, or both "
+        "samples and features to their noise if strong factors hid others. Independent features would pass the line "
+        "in about one study in a hundred.",
         data=data,
         layout={
             "xaxis": axis("Rank", zeroline=False, showgrid=False, **({"dtick": 1} if len(ranks) <= 12 else {})),
