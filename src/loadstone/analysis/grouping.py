@@ -50,6 +50,8 @@ def with_named_groups(dataset: Dataset, choice: Any) -> Dataset:
     if is_off(choice):
         return dataset
     traits, design = dataset.traits, dataset.design
+    if isinstance(choice, list | tuple) and len(choice) == 1:  # as covariates are given
+        (choice,) = choice
     if not isinstance(choice, str | int):
         return replace(dataset, design=design.grouped(groups_of(choice, len(traits), dataset.sample_ids)))
     name = _column_of_individuals(traits) if choice == "auto" else _one_column(traits, choice)

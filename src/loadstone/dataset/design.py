@@ -95,7 +95,7 @@ class Design:
 
 def is_off(choice: Any) -> bool:
     """Tell whether an option asks for no groups."""
-    return choice is None or (isinstance(choice, str) and choice == "none")
+    return choice is None or choice is False or (isinstance(choice, str) and choice == "none")
 
 
 def groups_of(labels: Any, n: int, sample_ids: Any = None) -> np.ndarray:

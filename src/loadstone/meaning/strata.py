@@ -212,24 +212,27 @@ def _indicators(levels: np.ndarray, groups: np.ndarray, most: int) -> Any:
     return indicators[:, np.argsort(-reach, kind="stable")[: min(most, np.count_nonzero(reach > 1))]]
 
 
-def _tamed(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """Pull in the far values of each column, so that a few of them can neither make a link nor hide one."""
+def _reach(distances: np.ndarray) -> np.ndarray:
+    """Return how far out each column's values may lie, from the groups' (G, m) typical distances from the centre.
 
-    def median(columns: np.ndarray) -> np.ndarray:
-        if weights is None:
-            return np.median(columns, axis=0)
-        return np.quantile(columns, 0.5, axis=0, weights=weights, method="inverted_cdf")
+    Beyond that they are pulled in, so that a few of them can neither make a link nor hide one.
+    """
+    reach = _FAR * (1 + _FAR / len(distances)) * np.median(distances, axis=0)  # few groups show the scale less well
+    return np.where(reach < NOTHING_LEFT**0.5, np.inf, reach)
 
-    centres = median(values) if weights is None else 0.0
-    reach = _FAR * (1 + _FAR / len(values)) * median(np.abs(values - centres))  # few values show their scale less well
-    reach[reach < NOTHING_LEFT] = np.inf
-    return np.clip(values, centres - reach, centres + reach)
+
+def _tamed(means: np.ndarray) -> np.ndarray:
+    """Return the groups' (G, m) `means`, with the far ones pulled in."""
+    centres = np.median(means, axis=0)
+    reach = _reach(np.abs(means - centres))
+    return np.clip(means, centres - reach, centres + reach)
 
 
 def _tamed_deviations(values: np.ndarray, groups: np.ndarray, averaging: Any) -> np.ndarray:
     """Return the deviations of (n, m) `values` from their groups' means, with the far ones pulled in."""
-    sizes = np.bincount(groups)[groups]
-    deviations = values - (averaging @ values)[groups]
-    if (sizes > 1).any():
-        deviations = _tamed(deviations, (sizes > 1) / sizes)
+    deviations, repeated = values - (averaging @ values)[groups], np.bincount(groups) > 1
+    if repeated.any():
+        # For normal values this mean of roots gives the median distance, and it needs no sorting.
+        reach = _reach(np.square(averaging @ np.sqrt(np.abs(deviations)))[repeated])
+        deviations.clip(-reach, reach, out=deviations)
     return np.asarray(deviations - (averaging @ deviations)[groups])
