@@ -1,4 +1,4 @@
-"""How often the tests of traits and gene sets are wrong or miss an effect, and what a covariate of many levels costs."""
+"""How often the tests of traits and gene sets err, and what a covariate of many levels costs."""
 
 import runpy
 from functools import partial
