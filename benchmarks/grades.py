@@ -1,4 +1,4 @@
-"""How often the grades are right on planted factors, artefacts and noise, and where the real studies lie."""
+"""How often the grades and the count are right on planted factors, artefacts and noise."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -18,6 +18,7 @@ LAYOUTS = ("dense", "a fifth, either sign", "a third, rising", "blocks, rising")
 def run(studies: Studies) -> None:
     _planted()
     _noise()
+    _count_on_noise()
     _beside_an_artefact()
 
 
@@ -74,6 +75,19 @@ def _noise() -> None:
         found = pd.concat([ls.analyze(X, 1).factors for X in draws])
         figures = (f"{found[name].max():.2f}" for name in ("agreement_line", "score_agreement"))
         table.row(n, *figures, (found["grade"] == "reproducible").sum())
+
+
+def _count_on_noise() -> None:
+    table = Table(
+        "The default count, on noise and on what three strong factors leave", "Shape", "Too many: noise", "Three"
+    )
+    for n, p in ((12, 2000), (40, 300), (100, 1000), (1000, 30)):
+        excess = []
+        for q in (0, 3):
+            rngs = np.random.default_rng([n, q]).spawn(200)
+            draws = (_array(rng.normal(size=(n, q)) @ rng.normal(size=(q, p)), rng) for rng in rngs)
+            excess.append(f"{np.mean([ls.choose_n_factors(X).n_factors > q for X in draws]):.1%}")
+        table.row(f"{n:,} x {p:,}", *excess)
 
 
 def with_an_artefact(layout: str, artefact: str, n: int, p: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:

@@ -14,8 +14,9 @@ from loadstone.fitting import Fit
 from loadstone.model.rotation import ROUGH_TOL, find_rotation
 from loadstone.numerics.arrays import nonzero_roots, row_squares, symmetric_root
 
-# The least purity of an artefact, once the loadings' noise is allowed for. `python -m benchmarks grades` lists the
-# real studies': 0.8 or more where measurement is known to differ, and 0.7 at most for cell types and treatments.
+# The least purity of an artefact, once the loadings' error is allowed for. Planted offsets, stretches and depths have
+# 0.95 or more, as has the brightness of arrays, and detection in single cells 0.84. A factor that raises a share of the
+# features has about that share. In studies of tumours, tissues and treatments the best direction has 0.66 at most.
 _ON_A_CURVE = 0.8
 # Without levels the curve is flat, and any general factor resembles it. Only an offset is the same for every feature.
 _ON_A_FLAT_LINE = 0.98

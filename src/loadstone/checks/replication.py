@@ -81,8 +81,10 @@ def stability(fit: Fit, dataset: Dataset, n_splits: int, seed: int, apart: Artef
     )
     whole = standardize(base.cached(), design.take(subset.rows), None if weights is None else weights[subset.rows])
     reference = fit.unshrunk_loadings[subset.columns]
-    apart = apart and apart.for_features(subset.columns, fit.scale)
-    fit_half = partial(_fit_half, fit.method.for_features(subset.columns), apart, whole, reference)
+    method = fit.method.for_features(subset.columns)
+    if apart:
+        method, apart = method.unrotated(), apart.for_features(subset.columns, fit.scale)
+    fit_half = partial(_fit_half, method, apart, whole, reference)
     jobs = (partial(_split, fit_half, reference, is_random, halves) for halves in whole.splits(2, n_splits, seed))
     results = in_threads(jobs) if base.shape[0] * base.shape[1] > _THREADED_CELLS else (job() for job in jobs)
     subspace, by_factor = [], []

@@ -1,6 +1,7 @@
 """The method with no prior: maximum likelihood, then a rotation and regression scores."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -31,6 +32,9 @@ class MaximumLikelihood(Method):
         super().__post_init__()
         require_choice("rotation", self.rotation, (*ROTATIONS, "none", None))
         require_flag("kaiser", self.kaiser)
+
+    def unrotated(self) -> Self:
+        return replace(self, rotation=None)
 
     def dtype(self, shape: tuple[int, int]) -> str:
         return precision_for(shape, self.tol)[1]

@@ -56,6 +56,10 @@ class Method(ABC):
         """The method for data that hold only these features."""
         return self
 
+    def unrotated(self) -> Self:
+        """The method without any rotation that it can spare, for a caller that will turn the factors itself."""
+        return self
+
     @abstractmethod
     def dtype(self, shape: tuple[int, int]) -> str:
         """The type of the products for data of this shape."""

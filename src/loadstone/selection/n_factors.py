@@ -166,7 +166,7 @@ def noise_edge(dof: int | np.ndarray, p: float | np.ndarray) -> np.ndarray:
     """Return what the largest eigenvalue of pure noise passes in about 1 study in 100.
 
     It is the 95% point of Tracy and Widom's law. That is for a covariance matrix, and scaling to equal variances
-    takes some of the chance away. `python -m benchmarks checks` measures what is left.
+    takes some of the chance away. `python -m benchmarks grades` measures what is left.
     """
     a, b = np.sqrt(dof - 0.5), np.sqrt(p - 0.5)
     return np.asarray(((a + b) ** 2 + _TRACY_WIDOM_95 * (a + b) * np.cbrt(1 / a + 1 / b)) / dof)
