@@ -55,6 +55,14 @@ def test_an_offset_is_technical_under_any_rotation(options):
     assert grades_of(ls.analyze(X, n_splits=0, **options), truth)[2] == "technical"
 
 
+def test_a_dominant_offset_hides_no_feature_of_a_real_factor():
+    X = logged(60, 200, q=1)[0]
+    sizes = [
+        ls.analyze(X.add(size * np.sin(np.arange(60)), axis=0), n_splits=0).factors["n_features"] for size in (0, 6)
+    ]
+    assert sizes[1].tolist() == [200, pytest.approx(sizes[0].item(), rel=0.15)]
+
+
 def test_varimax_by_name_is_plain_varimax_and_says_that_it_spreads_an_offset():
     X = with_an_offset(100)[0]
     analysis = ls.analyze(X, 3, rotation="varimax", n_splits=0)

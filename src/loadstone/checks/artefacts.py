@@ -43,6 +43,7 @@ class Artefacts:
         """Give each artefact one of the uncorrelated factors of `fit`, and turn the others by varimax."""
         own, rest = self._directions(fit)
         rest = rest @ find_rotation(fit.loadings @ rest, "varimax", **options).transform
+        fit = replace(fit, artefact_variances=row_squares(fit.unshrunk_loadings @ own))
         return fit.turned(np.hstack([own, rest, np.eye(fit.n_factors)[:, fit.emptied]]))
 
     def shares(self, fit: Fit) -> np.ndarray:

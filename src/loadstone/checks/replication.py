@@ -59,7 +59,9 @@ def selected_loadings(fit: Fit, dof: int) -> np.ndarray:
     """Tell which (p, q) loadings count as selected: those that are not zero or, in a dense fit, beyond noise."""
     if fit.method.is_sparse:
         return np.asarray(fit.loadings != 0)
-    bars = fit.scaling.deviations / fit.scale * (_NOISE_UNITS / np.sqrt(dof + _NOISE_UNITS**2))
+    # Chance correlation with the other factors adds to a loading's error, but not that with an artefact set apart.
+    variances = np.maximum(np.square(fit.scaling.deviations / fit.scale) - fit.artefact_variances, fit.unique_variances)
+    bars = np.sqrt(variances) * (_NOISE_UNITS / np.sqrt(dof + _NOISE_UNITS**2))
     return np.asarray(np.abs(fit.unshrunk_loadings) > bars[:, None])
 
 

@@ -94,6 +94,7 @@ class Fit:
     sample_weights: np.ndarray | None = None  # (n,) with mean 1, if they were estimated
     count: FactorCount | None = None  # the evidence, if the number of factors was chosen
     observed: np.ndarray = field(default_factory=lambda: np.empty(0))  # (p,) cells of each feature that were no gaps
+    artefact_variances: np.ndarray | float = 0.0  # (p,) what the factors that were set apart as artefacts carry
     test: FitTest | None = None
     inclusion: np.ndarray | None = None  # (p, q) probabilities that the loadings are not zero
     objectives: tuple[list[float], ...] = ()  # of a descent: at each step, for each start
