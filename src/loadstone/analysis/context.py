@@ -35,7 +35,8 @@ def context_tables(fit: Fit, dataset: Dataset, method: Method, record: dict[str,
     # Beside a given number of factors the default rule is context too, and not worth many passes over a file.
     count = fit.count or (count_factors(dataset, seed=seed) if matrix.in_memory else None)
     # The other rules, the path and PCA decide nothing. So on large data they share one subsample.
-    subset, top = subset_for_rules(matrix.shape, seed, _CONTEXT_SHARE), _shown_cells(fit, matrix.shape, seed)
+    subset = subset_for_rules(matrix.shape, dataset.design, seed, _CONTEXT_SHARE)
+    top = _shown_cells(fit, matrix.shape, seed)
     with progress.task("Measuring the samples"):
         sums, *parts = matrix.compute(sample_sums(), subset.cells(matrix.axis), top.cells(matrix.axis))
         values, shown = (cells if matrix.axis == ROWS else cells.T for cells in parts)

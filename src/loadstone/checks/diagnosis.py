@@ -161,10 +161,11 @@ def _scan(
     factors, columns = fit.scorer.factors.take(subset.columns), fit.scaling.active[subset.columns]
     left, deviations = max(len(design) - design.shape[1] - fit.n_factors, 2), fit.scaling.deviations[columns]
     # Removing covariates would hide which values were equal.
-    effects = fit.scaling.coefficients[columns, 1:] / deviations[:, None]
-    measured = part.adjusted(left=design[:, 1:], right=-effects) if effects.size else part
+    effects = fit.scaling.coefficients[columns, 1:] / -deviations[:, None]
+    measured = part.adjusted(left=design[:, 1:], right=effects) if effects.size else part
     sizes = factors.unique_variances * deviations**2
     believed = discounts(measured.to_numpy(), sizes, pair_threshold(len(columns), left))
+    del effects, measured  # with many levels, as large as the data
     residuals = part.adjusted(left=means, right=factors.loadings, rows=roots).to_numpy()
     values = factors.completed(part, means).adjusted(rows=roots).to_numpy()
     return examine_residuals(values, residuals, factors, believed, left, n_modules)

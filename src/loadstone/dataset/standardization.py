@@ -43,7 +43,7 @@ class Scaling:
     def apply(self, raw: Matrix, design: Design, weights: np.ndarray | None = None, dtype: str = "float64") -> Matrix:
         """Return the standardised view of the active features of `raw`, each row times √weight."""
         active = self.active
-        right, columns = self.coefficients[active], 1 / self.deviations[active]
+        right, columns = self.of_active(self.coefficients), 1 / self.deviations[active]
         if raw.density is not None and np.abs(right[:, 0] * columns).max() > _SPARSE_OFFSET_LIMIT:
             dtype = "float64"
         return raw.take(active, COLUMNS).adjusted(
@@ -199,7 +199,7 @@ def _regress(
     n, k = design.shape
     with np.errstate(over="ignore"):
         cross, size, lost = raw.compute(products.moments(design, weights))
-    cross = np.where(np.isfinite(size)[:, None], cross, 0.0)
+    cross[~np.isfinite(size)] = 0.0
     weighted = design if weights is None else design * weights[:, None]
     normal = design.T @ weighted
     inverse = np.linalg.pinv(normal, hermitian=True)
@@ -210,7 +210,7 @@ def _regress(
         if k > 1:
             own = raw.take(gapped, COLUMNS).masked().adjusted(right=coefficients[gapped, :1], dtype="float64")
             coefficients[gapped] += _own_regressions(own, design, weighted, normal, inverse)
-    return coefficients, size - (coefficients * cross).sum(axis=1), size, n - lost[:, 0], bool(gapped.size)
+    return coefficients, size - np.vecdot(coefficients, cross), size, n - lost[:, 0], bool(gapped.size)
 
 
 def _own_regressions(

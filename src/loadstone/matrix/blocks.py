@@ -34,16 +34,17 @@ class DenseBlock:
         """Dask's scheduler goes by this to bring tasks to the data, and not the data to tasks."""
         return int(self.values.nbytes) * (1 if self.observed is None else 2)
 
-    def in_float64(self) -> Iterator[tuple[slice, Array]]:
+    def in_float64(self, width: int = 0) -> Iterator[tuple[slice, Array]]:
         """Yield spans of rows, and a float64 copy of each that lasts until the next.
 
-        A large NumPy block goes through one small buffer, which stays in the processor's cache.
+        A large NumPy block goes through one small buffer, which stays in the processor's cache. Beside a
+        (p, `width`) operand a span has half so many rows, or each would cost more in reading that than in its own work.
         """
         (n, p), xp = self.shape, namespace(self.values)
         if xp is not np or n * p <= _WHOLE_CELLS or n < 16:
             yield slice(0, n), xp.astype(self.values, xp.float64, copy=True)
             return
-        step = max(_PIECE_CELLS // p, 8)
+        step = min(max(_PIECE_CELLS // p, 8, width // 2), n)
         buffer = np.empty((step, p))
         for start in range(0, n, step):
             piece = buffer[: n - start]
@@ -95,7 +96,7 @@ class DenseBlock:
         right = None if right is None else like(right, self.values, "float64").T
         columns = None if columns is None else like(columns, self.values, "float64")
         result = None
-        for span, exact in self.in_float64():
+        for span, exact in self.in_float64(0 if left is None else left.shape[1]):
             if right is not None:
                 exact -= right if left is None else like(left[span], exact) @ right
             if rows is not None:

@@ -113,7 +113,7 @@ def _round_trip(block: Block, V: Array, offset: Array | None) -> tuple[Array, Ar
 
 def _moments(block: Block, design: np.ndarray, weights: np.ndarray | None) -> tuple[Array, Array, Array]:
     if isinstance(block, DenseBlock) and is_single(block.values) and block.observed is None:
-        pieces = block.in_float64()
+        pieces = block.in_float64(design.shape[1])
         parts = (_moments(DenseBlock(x), design[s], None if weights is None else weights[s]) for s, x in pieces)
         return reduce(lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2]), parts)
     block = block.typed("float64")

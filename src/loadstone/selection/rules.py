@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from loadstone.dataset.design import Design
 from loadstone.dataset.standardization import standardize_part
 from loadstone.dataset.views import Dataset
 from loadstone.matrix.subsets import Subset, subset_of
@@ -19,6 +20,7 @@ _OTHER_RULES = {
 }
 RULES = ("balanced", *_OTHER_RULES)
 _OTHER_RULES_CELLS = 10_000_000
+_CELLS_PER_EFFECT = 4  # a covariate's coefficient is held in float64, in each fold beside the fold's own cells
 
 
 def count_factors(dataset: Dataset, rule: str = "balanced", most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
@@ -28,17 +30,18 @@ def count_factors(dataset: Dataset, rule: str = "balanced", most: int = MOST_FAC
     if rule == "balanced":
         with scaled.Z.threading():
             return default_count(balance(scaled), most, seed).announced()
-    subset = subset_for_rules(scaled.Z.shape, seed)
+    subset = subset_for_rules(scaled.Z.shape, scaled.design, seed)
     if note := subset.announce(f"The {rule} rule"):
         scaled = standardize_part(subset.take(scaled.Z).dense().cached(), scaled.design.take(subset.rows))
     return replace(_OTHER_RULES[rule](scaled.cached(), most, seed), note=note).announced()
 
 
-def subset_for_rules(shape: tuple[int, int], seed: int, share: float = 1.0) -> Subset:
+def subset_for_rules(shape: tuple[int, int], design: Design, seed: int, share: float = 1.0) -> Subset:
     """Return what the four other rules look at: all the data, or else this `share` of the most that they take."""
     n, p = shape
-    if n * p <= _OTHER_RULES_CELLS:
+    load = 1 + _CELLS_PER_EFFECT * (design.columns.shape[1] - 1) / n
+    if load * n * p <= _OTHER_RULES_CELLS:
         return subset_of(shape, seed)
     # One side is kept short, so that each of the many spectra is one Gram matrix.
     most_sides = (GRAM_LIMIT // 2, p) if n <= p else (n, GRAM_LIMIT // 2)
-    return subset_of(shape, seed, cells=int(share * _OTHER_RULES_CELLS), most=most_sides)
+    return subset_of(shape, seed, cells=int(share * _OTHER_RULES_CELLS / load), most=most_sides)
