@@ -1,5 +1,7 @@
 """Traits that are coded as numbers, and what the verdict says of traits."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,3 +59,15 @@ def test_a_trait_that_goes_with_a_covariate_is_said_to_be_removed():
     assert analysis.run["removed_traits"] == {"arm": 1, "nearly": 0.8}  # R² is 0.82, less its chance value
     assert "Removing batch removed arm and 80% of nearly too" in analysis.verdict[-1]
     assert "removed trait" in set(analysis.findings["kind"])
+
+
+def test_a_paired_design_takes_memory_in_proportion_to_the_data():
+    X, estimator = logged(160, 1500)[0], ls.FactorAnalysis(2)
+    sheet = pd.DataFrame({"patient": np.arange(160) // 2}, X.index)
+    tracemalloc.start()
+    try:
+        estimator.fit(X, covariates=sheet.astype(str))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 6 * X.to_numpy().nbytes  # a product for each pair of levels would take 20 times as much

@@ -88,7 +88,9 @@ def stability(fit: Fit, dataset: Dataset, n_splits: int, seed: int, apart: Artef
         method, apart = method.unrotated(), apart.for_features(subset.columns, fit.scale)
     fit_half = partial(_fit_half, method, apart, whole, reference)
     jobs = (partial(_split, fit_half, reference, is_random, halves) for halves in whole.splits(2, n_splits, seed))
-    results = in_threads(jobs) if base.shape[0] * base.shape[1] > _THREADED_CELLS else (job() for job in jobs)
+    # With many levels to remove, a half holds several times its data, and its products keep BLAS's threads busy.
+    is_threaded = base.shape[0] * base.shape[1] > _THREADED_CELLS and 4 * design.columns.shape[1] < n
+    results = in_threads(jobs) if is_threaded else (job() for job in jobs)
     subspace, by_factor = [], []
     squares, selections, counts = np.zeros(reference.shape), np.zeros(reference.shape), np.zeros(q)
     with progress.task("Fitting halves", n_splits) as advance, progress.reported_to(None):
