@@ -20,8 +20,8 @@ SIZES = {
     "40 × 100": [100] * 40,
     "60 independent": [1] * 60,
 }
-_DRAWS, _STUDIES, _POWER_STUDIES = 500, 10, 200
-_FEATURES = 100
+_DRAWS, _STUDIES, _POWER_STUDIES = 500, 10, 400
+_FEATURES = 300
 _EFFECT = 2.8  # standard errors
 
 

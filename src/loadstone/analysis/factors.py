@@ -13,7 +13,7 @@ from loadstone.checks.quality import TRACKS
 from loadstone.checks.replication import Stability, selected_loadings
 from loadstone.dataset.views import Dataset
 from loadstone.fitting import Fit
-from loadstone.meaning.associations import SIGNIFICANT
+from loadstone.meaning.traits import SIGNIFICANT
 from loadstone.numerics.arrays import largest
 
 _TOP_FEATURES = 5

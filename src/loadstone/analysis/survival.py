@@ -47,7 +47,7 @@ def traits_to_test(
             reasons[time] = "it looks like a censored time"
             text = (
                 f"{time!r} and {event!r} look like a survival time and its event, so {time!r} was not tested as a "
-                f"plain number. To test it, add --survival {time},{event} (survival= in Python)."
+                f"plain number. To test it, add --survival {time},{event} (survival= in Python), or else rename it."
             )
             notes.tell(notes.Note("possible survival", text, "finding"))
     events = {time: events_of(sheet[event]).to_numpy() for time, event in outcomes.items()}

@@ -11,11 +11,12 @@ from loadstone.errors import InputError, examples
 from loadstone.meaning.traits import words_of
 
 _EVENTS = r"dead|death|died|deceased|expired|event|relaps\w*|progress\w*|recur\w*|metasta\w*|fail\w*|treat(?:ed|ment)"
-# Values, as words in lower case. The first that matches counts.
-_VALUES = {
-    np.nan: re.compile(r"|na|n a|nan|unknown|missing|not (?:available|applicable|reported|known|evaluated)"),
-    0.0: re.compile(r"f|n|false|(?:no|not|non|none)\b.*|.*\b(?:alive|living|survived|censor\w*|free|ned|lost)\b.*"),
-    1.0: re.compile(rf"t|y|true|yes|dod|.*\b(?:{_EVENTS})\b.*"),
+# Values, as words in lower case.
+_MISSING = re.compile(r"na|n a|nan|unknown|missing|not (?:available|applicable|reported|known|evaluated)")
+_ANSWERS = dict.fromkeys(["f", "n", "false", "no"], 0) | dict.fromkeys(["t", "y", "true", "yes"], 1)
+_STATES = {  # the first that matches counts
+    0: re.compile(r"^(?:no|not|non|none)\b|\b(?:alive|living|survived|censor\w*|free|ned|lost)\b"),
+    1: re.compile(rf"\b(?:dod|{_EVENTS})\b"),
 }
 # Columns' names, likewise.
 _ENDPOINT = r"os|pfs|dfs|rfs|dss|efs|dmfs|pfi|dfi"
@@ -34,7 +35,7 @@ def times_of(column: pd.Series) -> pd.Series:
     if column.dtype.kind == "m":
         column = column / pd.Timedelta(days=1)
     times = pd.to_numeric(column.astype(object), errors="coerce").astype(float)
-    unread = [value for value in column[times.isna()].dropna().unique() if not _VALUES[np.nan].fullmatch(_said(value))]
+    unread = [value for value in column[times.isna()].dropna().unique() if not _is_missing(str(value))]
     if wrong := [*unread, *times[(times < 0) | np.isinf(times)].unique()]:
         raise InputError(
             f"The survival time {column.name!r} must be a number of at least 0, and holds {examples(wrong)}. "
@@ -51,10 +52,13 @@ def events_of(column: pd.Series) -> pd.Series:
     codes, values = pd.factorize(column)
     labels = level_labels(values.tolist()).tolist()
     first = 1 if "2" in labels and "0" not in labels else 0
-    meanings = {label: _meaning(label, first, _NAMES_CENSORING.search(words_of(column.name))) for label in labels}
+    answers = _ANSWERS | {str(first): 0, str(first + 1): 1}
+    if _NAMES_CENSORING.search(words_of(column.name)):
+        answers = {label: 1 - answer for label, answer in answers.items()}
+    meanings = {label: answers.get(label.strip().lower(), _state(label)) for label in labels}
     known = {meaning for meaning in meanings.values() if meaning in (0, 1)}
     unknown = [label for label, meaning in meanings.items() if meaning is None]
-    if len(unknown) == 1 == len(known) and not unknown[0].isdigit():  # whatever is not "alive"
+    if len(unknown) == 1 == len(known) and words_of(unknown[0]):  # whatever is not "alive"
         meanings[unknown.pop()] = 1 - known.pop()
     if unknown:
         raise InputError(
@@ -79,20 +83,15 @@ def likely_outcomes(sheet: pd.DataFrame) -> Iterator[tuple[str, str]]:
             yield time, event
 
 
-def _said(value: object) -> str:
-    return " ".join(re.findall(r"[^\W_]+", str(value).lower()))
+def _is_missing(label: str) -> bool:
+    return not any(map(str.isalnum, label)) or bool(_MISSING.fullmatch(words_of(label)))
 
 
-def _meaning(label: str, first: int, is_censoring: object) -> float | None:
-    """Return 1 for an event, 0 for none, NaN for missing, or None for a label that is not understood."""
-    said = words_of(label) if not label.isdigit() else label
-    if label.isdigit():
-        meaning = float(int(label) - first) if int(label) - first in (0, 1) else None
-    else:
-        meaning = next((value for value, pattern in _VALUES.items() if pattern.fullmatch(said)), None)
-        meaning = None if not said and re.search(r"\d", label) else meaning
-    is_answer = label.isdigit() or said in ("t", "f", "y", "n", "true", "false", "yes", "no")
-    return 1 - meaning if is_censoring and is_answer and meaning is not None else meaning
+def _state(label: str) -> float | None:
+    """Return 1 for words that tell of an event, 0 of none, NaN for missing, or None if they are not understood."""
+    if _is_missing(label):
+        return np.nan
+    return next((state for state, pattern in _STATES.items() if pattern.search(words_of(label))), None)
 
 
 def _shares_stem(time: str, other: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from loadstone.errors import counted, examples
-from loadstone.meaning.associations import SIGNIFICANT
+from loadstone.meaning.traits import SIGNIFICANT
 from loadstone.report.figures.grades import GRADES
 from loadstone.report.labels import decimal, percent, probability, shortened, whole
 from loadstone.report.link_words import link_details, link_direction

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from loadstone.meaning.associations import SIGNIFICANT, is_significant
+from loadstone.meaning.associations import is_significant
+from loadstone.meaning.traits import SIGNIFICANT
 from loadstone.report.figures.grades import GRADES
 from loadstone.report.figures.style import (
     BLUE,
