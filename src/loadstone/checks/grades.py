@@ -14,8 +14,8 @@ from loadstone.errors import listed
 from loadstone.fitting import Fit
 from loadstone.model.orientation import factor_names
 
-# Agreement of the halves' scores. `python -m benchmarks grades` finds it under 0.45 for factors that are recovered
-# at less than 0.5, and seldom under this for those recovered at 0.95.
+# Agreement of the halves' scores. `python -m benchmarks grades` finds that planted factors nearly always reach it if
+# they are recovered at 0.95, and never if under 0.5. A random blend of several equal factors agrees at about 0.55.
 AGREE = 0.6
 TOO_SMALL = 0.7  # a line above this, as for halves of 6 samples or fewer, is one that real factors often miss
 REPLICATES = 0.5  # the halves' loadings; asked for only where scores can agree by chance
@@ -81,7 +81,7 @@ def agreement_lines(scores: np.ndarray, design: Design) -> np.ndarray:
     """Return the (q,) agreement of scores that each factor needs: `AGREE`, or more where noise could give that.
 
     The line is what the correlation among one half's independent samples passes in 1 split in 20. Its median over the
-    splits passes that in under 1 study in 100, as `python -m benchmarks grades` shows. A line of 1 cannot be met.
+    splits passes that in about 1 study in 100, as `python -m benchmarks grades` shows. A line of 1 cannot be met.
     """
     independent = _independent_shares(scores, design.groups) * (design.dof + 1)
     return np.maximum(_by_chance(independent / 2 - 1), AGREE)
