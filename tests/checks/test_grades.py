@@ -78,6 +78,13 @@ def test_all_that_depth_leaves_in_centred_log_ratios_is_technical(p):
     assert set(grades) == {"technical"}
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_slight_effect_of_depth_that_normalising_leaves_is_technical(seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(rng.gamma(5, np.exp(rng.normal(1, 2, 2000) + rng.normal(0, 0.7, (20, 1))) / 5))
+    assert ls.analyze(labelled(counts), 1, n_splits=0).factors["grade"].item() in ("technical", "one-sample")
+
+
 def test_a_limit_of_detection_that_differs_between_samples_is_technical():
     rng = np.random.default_rng(0)
     logs = rng.normal(24, 2, 120) + rng.normal(0, 0.7, (150, 120))

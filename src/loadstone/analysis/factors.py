@@ -8,7 +8,7 @@ import pandas as pd
 from loadstone.analysis.links import best_traits
 from loadstone.checks.artefacts import Artefacts
 from loadstone.checks.diagnosis import Diagnosis
-from loadstone.checks.grades import Evidence, agreement_lines, replication_line, technical_factors
+from loadstone.checks.grades import Evidence, agreement_lines, follow_counting, replication_line, technical_factors
 from loadstone.checks.quality import TRACKS
 from loadstone.checks.replication import Stability, selected_loadings
 from loadstone.dataset.views import Dataset
@@ -30,8 +30,8 @@ def factor_table(
     """Return `Results.factors`."""
     associations, sets, names = tables["associations"], tables["enrichment"], dataset.view.feature_names
     index, unmeasured = tables["factor_covariance"].index, np.full(fit.n_factors, np.nan)
-    measures = associations[associations["source"] == "quality"].sort_values("effect", ascending=False, kind="stable")
-    measures = measures.drop_duplicates("factor").set_index("factor")
+    links = associations[associations["source"] == "quality"]
+    measures = links.sort_values("effect", ascending=False, kind="stable").drop_duplicates("factor").set_index("factor")
     makers = [dataset.samples(positions) for positions in diagnosis.making_samples]
     sets = sets[sets["q_value"] < SIGNIFICANT].drop_duplicates("factor").set_index("factor")
     columns = {
@@ -54,6 +54,7 @@ def factor_table(
     }
     table = pd.DataFrame(columns, index)
     is_technical = technical_factors(artefacts, fit, diagnosis.scores, dataset.design, tables["quality"])
+    is_technical |= follow_counting(links, fit)
     evidence = (
         Evidence(
             is_empty=k in fit.emptied,

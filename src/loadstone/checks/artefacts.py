@@ -49,8 +49,7 @@ class Artefacts:
     def shares(self, fit: Fit) -> np.ndarray:
         """(q,) the part of each factor that is the artefacts: of its scores or of its loadings, whichever is more."""
         directions, loadings = self._directions(fit)[0], fit.scorer.factors.loadings
-        root = symmetric_root(fit.factor_covariance)
-        patterns = np.linalg.pinv(root, hermitian=True)
+        root, patterns = symmetric_root(fit.factor_covariance), _patterns(fit)
         within = directions @ directions.T @ patterns
         own, other = (np.square(loadings @ part).sum(axis=0) for part in (within, patterns - within))
         return np.maximum(np.square(root @ directions).sum(axis=1), own / np.maximum(own + other, 1e-300))
@@ -69,24 +68,40 @@ def find_artefacts(fit: Fit) -> Artefacts | None:
     """Return the artefacts of a fit to the features of one assay, if it has any, whatever its rotation or penalty."""
     if len(fit.emptied) == fit.n_factors:
         return None
-    active, q = fit.scaling.active, fit.n_factors
-    # Two fewer than the residuals have, since the errors are divided by an estimate of the noise.
-    dofs = np.maximum(fit.observed - fit.scaling.coefficients.shape[1] - q - 2, 1)
-    if _has_levels(fit):
-        shapes, least = _tents(fit.mean, active), _ON_A_CURVE
-    else:
-        shapes, least = np.ones((len(fit.mean), 1)), _ON_A_FLAT_LINE
+    shapes, weights, dof = _setting(fit)
+    least = _ON_A_CURVE if shapes.shape[1] > 1 else _ON_A_FLAT_LINE
     # Among few features, some direction of any loadings lies near some curve. This is Wachter's edge of how near.
-    angle = np.arcsin(np.sqrt(np.array([q, shapes.shape[1]]) / len(active))).sum()
+    angle = np.arcsin(np.sqrt(np.array([fit.n_factors, shapes.shape[1]]) / len(fit.scaling.active))).sum()
     least += (1 - least) * np.sin(min(angle, np.pi / 2)) ** 2
-    weights = np.sqrt(dofs / dofs.max())
     space = _Space.of(fit, shapes, weights)
     purities: list[float] = []
-    while space.size and (best := space.best_purity(dofs.max(), shapes.shape[1])) > least:
+    while space.size and (best := space.best_purity(dof, shapes.shape[1])) > least:
         if not (space := space.led_by(best - _GIVEN_UP)).is_simpler_apart():
             break
         space, purities = space.rest(), [*purities, best - _GIVEN_UP]
     return Artefacts(shapes=shapes, weights=weights, purities=tuple(purities)) if purities else None
+
+
+def own_purities(fit: Fit) -> np.ndarray:
+    """Return the (q,) purities of the factors as they stand."""
+    shapes, weights, dof = _setting(fit)
+    space = _Space.of(fit, shapes, weights)
+    patterns = space.directions.T @ _patterns(fit)
+    on_curves, whole = (((part @ patterns) * patterns).sum(axis=0) for part in space.sizes(dof, shapes.shape[1]))
+    return np.asarray(on_curves / np.maximum(whole, 1e-300))
+
+
+def _setting(fit: Fit) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return the shapes and weights of `Artefacts`, and the degrees of freedom of a loading with the weight 1."""
+    # Two fewer than the residuals have, since the errors are divided by an estimate of the noise.
+    dofs = np.maximum(fit.observed - fit.scaling.coefficients.shape[1] - fit.n_factors - 2, 1)
+    shapes = _tents(fit.mean, fit.scaling.active) if _has_levels(fit) else np.ones((len(fit.mean), 1))
+    return shapes, np.sqrt(dofs / dofs.max()), float(dofs.max())
+
+
+def _patterns(fit: Fit) -> np.ndarray:
+    """Return the (q, q) matrix that turns the loadings of the fit's uncorrelated factors into its own."""
+    return np.asarray(np.linalg.pinv(symmetric_root(fit.factor_covariance), hermitian=True))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -122,12 +137,17 @@ class _Space:
         turn = np.linalg.eigh(spare).eigenvectors[:, ::-1]
         return _Space(self.directions @ turn, self.loadings @ turn, self.curves @ turn)
 
-    def best_purity(self, dof: float, knots: int) -> float:
-        """The highest purity of any direction, without the error of loadings that have `dof` degrees of freedom."""
+    def sizes(self, dof: float, knots: int) -> tuple[np.ndarray, np.ndarray]:
+        """The inner products of the curves and of the loadings, without the errors that `dof` samples leave in them."""
         sizes, axes = np.linalg.eigh(self.loadings.T @ self.loadings)
-        axes /= np.sqrt(np.maximum(sizes * _true_shares(sizes, len(self.loadings) / dof), 1e-12))
-        on_curves = self.curves.T @ self.curves - knots / dof * np.eye(self.size)
-        return min(float(np.linalg.eigvalsh(axes.T @ on_curves @ axes)[-1]), 1.0)
+        sizes = np.maximum(sizes * _true_shares(sizes, len(self.loadings) / dof), 1e-9 * sizes.max())
+        return self.curves.T @ self.curves - knots / dof * np.eye(self.size), (axes * sizes) @ axes.T
+
+    def best_purity(self, dof: float, knots: int) -> float:
+        """The highest purity of any direction."""
+        on_curves, whole = self.sizes(dof, knots)
+        inverse = np.linalg.inv(np.linalg.cholesky(whole))
+        return min(float(np.linalg.eigvalsh(inverse @ on_curves @ inverse.T)[-1]), 1.0)
 
     def is_simpler_apart(self) -> bool:
         """Tell whether the loadings take fewer digits to write down if the first direction is known by its curve.

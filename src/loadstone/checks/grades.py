@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from loadstone import notes
-from loadstone.checks.artefacts import Artefacts
+from loadstone.checks.artefacts import Artefacts, own_purities
 from loadstone.checks.quality import tracks_quality
 from loadstone.dataset.design import Design, numbered
 from loadstone.errors import listed
@@ -20,6 +20,7 @@ AGREE = 0.6
 TOO_SMALL = 0.7  # a line above this, as for halves of 6 samples or fewer, is one that real factors often miss
 REPLICATES = 0.5  # the halves' loadings; asked for only where scores can agree by chance
 _MOSTLY, _PARTLY = 0.5, 0.2  # of a factor is artefact
+_COUNTING, _CLOSELY = ("depth", "share_detected"), 0.7
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,6 +58,22 @@ class Evidence:
         if self.agreement_line > TOO_SMALL:
             return "weak", "too few independent samples to tell" + f", but goes with {self.trait}" * bool(self.trait)
         return "weak", f"halves agree too little ({agreement + 0.0:.2f}, under {self.agreement_line:.2f})"
+
+
+def follow_counting(links: pd.DataFrame, fit: Fit) -> np.ndarray:
+    """Tell which (q,) factors follow depth or detection closely, and have most of their loadings on a curve.
+
+    Shallow samples are noisy too, which keeps a slight effect of depth from being pure. But where a sample's level and
+    spread only repeat what the loadings show, these two measures are evidence of their own.
+
+    Parameters
+    ----------
+    links : DataFrame
+        The factors' associations with the measures of quality.
+    """
+    close = links[links["trait"].isin(_COUNTING) & (links["effect"] >= _CLOSELY)]
+    follow = np.isin(factor_names(fit.n_factors), close["factor"])
+    return follow & (own_purities(fit) > _MOSTLY) if follow.any() else follow
 
 
 def technical_factors(
