@@ -8,9 +8,9 @@ import pandas as pd
 from loadstone.analysis.links import best_traits
 from loadstone.checks.artefacts import Artefacts
 from loadstone.checks.diagnosis import Diagnosis
-from loadstone.checks.grades import Evidence, agreement_lines, follow_counting, replication_line, technical_factors
-from loadstone.checks.quality import TRACKS
+from loadstone.checks.grades import Evidence, agreement_lines, replication_line
 from loadstone.checks.replication import Stability, selected_loadings
+from loadstone.checks.technical import TRACKS, follow_counting, hold_artefacts
 from loadstone.dataset.views import Dataset
 from loadstone.fitting import Fit
 from loadstone.meaning.traits import SIGNIFICANT
@@ -53,11 +53,12 @@ def factor_table(
         "made_by": np.array([", ".join(names) for names in makers], dtype=object),
     }
     table = pd.DataFrame(columns, index)
-    is_technical = technical_factors(artefacts, fit, diagnosis.scores, dataset.design, tables["quality"])
-    is_technical |= follow_counting(links, fit)
+    is_technical, emptied = follow_counting(links, fit), fit.emptied
+    if artefacts:
+        is_technical |= hold_artefacts(artefacts, fit, diagnosis.scores, dataset.design.columns, tables["quality"])
     evidence = (
         Evidence(
-            is_empty=k in fit.emptied,
+            is_empty=k in emptied,
             made_by=makers[k],
             is_technical=is_technical[k],
             measure=row.technical_measure if abs(row.technical_correlation) >= TRACKS else "",

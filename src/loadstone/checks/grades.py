@@ -3,24 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy.special import betaincinv
 
-from loadstone import notes
-from loadstone.checks.artefacts import Artefacts, own_purities
-from loadstone.checks.quality import tracks_quality
 from loadstone.dataset.design import Design, numbered
 from loadstone.errors import listed
-from loadstone.fitting import Fit
-from loadstone.model.orientation import factor_names
 
 # Agreement of the halves' scores. `python -m benchmarks grades` finds that planted factors nearly always reach it if
 # they are recovered at 0.95, and never if under 0.5. A random blend of several equal factors agrees at about 0.55.
 AGREE = 0.6
 TOO_SMALL = 0.7  # a line above this, as for halves of 6 samples or fewer, is one that real factors often miss
 REPLICATES = 0.5  # the halves' loadings; asked for only where scores can agree by chance
-_MOSTLY, _PARTLY = 0.5, 0.2  # of a factor is artefact
-_COUNTING, _CLOSELY = ("depth", "share_detected"), 0.7
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,52 +38,18 @@ class Evidence:
         if self.made_by:
             return "one-sample", f"made by {listed(self.made_by)} alone"
         if self.is_technical:
-            return "technical", "moves features by their level alone" + f", and tracks {self.measure}" * bool(
-                self.measure
-            )
+            tracks = f", and tracks {self.measure}" if self.measure else ""
+            return "technical", f"moves features by their level alone{tracks}"
         if np.isnan(agreement):
             return "unchecked", "not tested in halves"
-        if self.agreement_line <= agreement and self.agreement_line < 1:
+        if agreement >= self.agreement_line and self.agreement_line < 1:
             return "reproducible", f"halves agree on its scores ({agreement:.2f})"
         if agreement >= AGREE and replication >= self.replication_line:
             return "reproducible", f"halves agree on its scores ({agreement:.2f}) and loadings ({replication:.2f})"
         if self.agreement_line > TOO_SMALL:
-            return "weak", "too few independent samples to tell" + f", but goes with {self.trait}" * bool(self.trait)
+            follows = f", but goes with {self.trait}" if self.trait else ""
+            return "weak", f"too few independent samples to tell{follows}"
         return "weak", f"halves agree too little ({agreement + 0.0:.2f}, under {self.agreement_line:.2f})"
-
-
-def follow_counting(links: pd.DataFrame, fit: Fit) -> np.ndarray:
-    """Tell which (q,) factors follow depth or detection closely, and have most of their loadings on a curve.
-
-    Shallow samples are noisy too, which keeps a slight effect of depth from being pure. But where a sample's level and
-    spread only repeat what the loadings show, these two measures are evidence of their own.
-
-    Parameters
-    ----------
-    links : DataFrame
-        The factors' associations with the measures of quality.
-    """
-    close = links[links["trait"].isin(_COUNTING) & (links["effect"] >= _CLOSELY)]
-    follow = np.isin(factor_names(fit.n_factors), close["factor"])
-    return follow & (own_purities(fit) > _MOSTLY) if follow.any() else follow
-
-
-def technical_factors(
-    artefacts: Artefacts | None, fit: Fit, scores: np.ndarray, design: Design, quality: pd.DataFrame
-) -> np.ndarray:
-    """Tell which (q,) factors are mostly artefact, provided that they track a measure of quality between them.
-
-    Where a rotation has spread an artefact so thinly that none is, the one that has most of it stands for it.
-    """
-    if artefacts is None:
-        return np.zeros(fit.n_factors, dtype=bool)
-    shares = artefacts.shares(fit)
-    chosen = shares >= min(_MOSTLY, shares.max())
-    if len(mixed := np.flatnonzero(shares > _PARTLY)) > len(artefacts.purities):
-        names = listed([factor_names(fit.n_factors)[k] for k in mixed])
-        text = f"A difference of measurement is spread over {names}. The default fit gives it a factor of its own."
-        notes.tell(notes.Note("spread artefact", text, "finding"))
-    return chosen & tracks_quality(scores[:, chosen], np.hstack([design.columns, scores[:, ~chosen]]), quality)
 
 
 def agreement_lines(scores: np.ndarray, design: Design) -> np.ndarray:

@@ -1,14 +1,12 @@
-"""Measures of each sample's quality, and whether factors track them."""
+"""The measures of each sample's quality that any values have: their mean level and their spread."""
 
 import numpy as np
-import pandas as pd
 
 from loadstone.matrix.blocks import Block
 from loadstone.matrix.products import ROWS, Request
 from loadstone.numerics.devices import to_host
 
 _STEADY = 1e-3  # a measure that varies by less than this share was equalised, and only rounding is left
-TRACKS = 0.5  # the correlation from which scores are said to track a measure
 
 
 def sample_sums() -> Request:
@@ -32,17 +30,3 @@ def level_and_spread(sums: np.ndarray) -> dict[str, np.ndarray]:
     spread = np.sqrt(np.maximum(sums[:, 1] / counts - level**2, 0.0))
     measures = {"mean_level": level, "spread": spread}
     return {name: each for name, each in measures.items() if np.nanstd(each) > _STEADY * np.nanmean(spread)}
-
-
-def tracks_quality(scores: np.ndarray, given: np.ndarray, quality: pd.DataFrame) -> bool:
-    """Tell whether some (n, k) `scores` together follow a measure, once the `given` (n, m) columns are allowed for.
-
-    The measures are sums over the features, so real factors move them too, and could drown a small artefact.
-    """
-
-    def left(measure: np.ndarray, terms: np.ndarray) -> float:
-        known = np.isfinite(measure)
-        return float(np.square(measure[known] - terms[known] @ np.linalg.lstsq(terms[known], measure[known])[0]).sum())
-
-    both = np.hstack([scores, given])
-    return any(left(each, both) < (1 - TRACKS**2) * left(each, given) for each in quality.to_numpy(dtype=float).T)

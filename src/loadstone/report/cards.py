@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from loadstone.checks.grades import TOO_SMALL
-from loadstone.checks.quality import TRACKS
 from loadstone.checks.replication import NOTABLE_SHRINKAGE
+from loadstone.checks.technical import TRACKS
 from loadstone.errors import counted
 from loadstone.report.figures.factors import variance_shares
 from loadstone.report.figures.features import feature_heatmap, strongest, top_features
