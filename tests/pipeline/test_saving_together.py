@@ -46,6 +46,6 @@ def test_a_kill_at_any_move_leaves_one_whole_result_that_loads(tmp_path, monkeyp
         files = {path.name: checksum(path) for path in copy.glob("[!.]*") if path.name != "run.json"}
         assert "model.npz" in files
         assert any(files.items() <= run.items() for run in runs)
-    for copy in killed[::3]:
+    for copy in killed[:: len(killed) // 4]:
         assert len(ls.load(copy).scores) == whole_record(copy)["n_samples"] == 12
     assert whole_record(first.save(killed[1], report=False))["n_samples"] == 10

@@ -8,6 +8,10 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import loadstone as ls
+from loadstone import notes
+from loadstone.matrix import as_matrix
+from loadstone.preprocessing.empty_samples import without_empty_samples
+from loadstone.preprocessing.steps import prepare
 
 RNG = np.random.default_rng(0)
 SAMPLES, GENES = [f"s{i}" for i in range(20)], [f"ENSG{j:011}" for j in range(80)]
@@ -21,23 +25,38 @@ def listed(analysis):
     return analysis.set_aside.groupby(["kind", "reason"])["id"].agg(list).to_dict()
 
 
+def transform_of(X):
+    samples, features = (pd.RangeIndex(size).astype(str) for size in X.shape)
+    return prepare(as_matrix(np.asarray(X)), samples, pd.DataFrame(index=features))[1].transform
+
+
 @pytest.mark.parametrize(
     ("data", "failed", "reason"),
     [
         (COUNTS, 0.0, "nothing is detected"),
         (COUNTS, np.nan, "no value is observed"),
         (1e6 * COUNTS, 3.0, "the values add up to less than a thousandth of the median sample's"),
+        (LOGS.assign(low=-3.0), -3.0, "nothing is detected"),
+        (pd.concat([COUNTS] * 4, axis=1), [9e3] * 2 + [0] * 318, "under a hundredth as many features are detected"),
         (LOGS, 0.0, "nothing is detected"),
         (LOGS.clip(lower=4), 4.0, "nothing is detected"),
     ],
 )
-def test_empty_samples_change_nothing_for_the_others(data, failed, reason):
-    sheet = pd.DataFrame({"batch": [*"ab"] * 10}, SAMPLES)
-    options = QUICK | {"samples": sheet, "covariates": "batch"}
-    data = data.copy()
-    data.loc[["s3", "s11"]] = failed
-    analysis, alone = ls.analyze(data, **options), ls.analyze(data.drop(["s3", "s11"]), **options)
-    assert listed(analysis) == listed(alone) | {("sample", reason): ["s3", "s11"]}
+def test_a_failed_sample_is_told_by_its_values(data, failed, reason):
+    X = data.to_numpy(copy=True)
+    X[[3, 11]] = failed
+    with notes.collected() as told:
+        without_empty_samples(as_matrix(X), data.index, data.columns)
+    (note,) = (note for note in told if note.kind == notes.SET_ASIDE)
+    assert note.samples == ("s3", "s11")
+    assert note.text.startswith(reason)
+
+
+@pytest.mark.filterwarnings("ignore::loadstone.LoadstoneWarning")
+def test_an_empty_sample_changes_nothing_for_the_others():
+    options = QUICK | {"samples": pd.DataFrame({"batch": [*"ab"] * 10}, SAMPLES), "covariates": "batch"}
+    analysis, alone = ls.analyze(COUNTS.mul([0] + [1] * 19, axis=0), **options), ls.analyze(COUNTS[1:], **options)
+    assert listed(analysis) == listed(alone) | {("sample", "nothing is detected"): ["s0"]}
     pd.testing.assert_frame_equal(analysis.scores, alone.scores)
     assert list(analysis.traits.index) == list(alone.scores.index)
 
@@ -65,7 +84,7 @@ def test_an_empty_sample_goes_from_any_storage_and_can_still_be_annotated(storag
 
 def test_a_sample_without_mutations_is_kept():
     mutations = pd.DataFrame(RNG.random((20, 80)) < 0.4, SAMPLES, GENES).mul([0] + [1] * 19, axis=0)
-    assert len(ls.analyze(mutations, **QUICK).scores) == 20
+    assert len(without_empty_samples(as_matrix(mutations.to_numpy()), mutations.index, mutations.columns)[1]) == 20
 
 
 def test_every_step_lists_what_it_left_out(tmp_path):
@@ -92,12 +111,19 @@ def test_raw_values_stacked_on_betas_are_refused(raw):
         ls.analyze(raw.join(betas), **QUICK)
 
 
+def test_counts_stacked_on_percentages_are_refused():
+    with pytest.raises(ls.InputError, match="two views"):
+        ls.analyze((10 * COUNTS).join(pd.DataFrame(RNG.uniform(0, 100, (20, 30)), SAMPLES)), **QUICK)
+
+
 def test_faint_genes_are_not_taken_for_betas():
-    assert ls.analyze(np.exp(3 * (LOGS - 5)), **QUICK).run["transform"] == "intensities"
+    estimated = COUNTS.join(pd.DataFrame(RNG.choice([0, 0.5, 1], (20, 40)), SAMPLES))
+    assert transform_of(estimated) == "counts"
+    assert transform_of(np.exp(3 * (LOGS - 5))) == "intensities"
 
 
 def test_a_small_panel_of_raw_counts_is_logged():
-    assert ls.analyze(pd.DataFrame(np.exp(RNG.normal(4, 1.5, (100, 8))).round()), **QUICK).run["transform"] == "log"
+    assert transform_of(np.exp(RNG.normal(4, 1.5, (100, 8))).round()) == "log"
 
 
 def test_ratios_are_logged_so_that_half_mirrors_double():

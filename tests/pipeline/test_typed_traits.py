@@ -16,9 +16,9 @@ TRAITS = {
 
 
 @pytest.mark.parametrize("kind", TRAITS)
-@pytest.mark.parametrize("n", [1, 4])
 @pytest.mark.filterwarnings("ignore::loadstone.LoadstoneWarning")
-def test_a_few_samples_score_as_they_did_among_all(kind, n):
+def test_a_few_samples_score_as_they_did_among_all(kind):
     sheet = pd.DataFrame({"trait": TRAITS[kind]}, X.index)
     analysis = ls.analyze(X, 1, samples=sheet, covariates="trait", n_splits=0)
-    assert_allclose(analysis.project(X[:n], samples=sheet), analysis.scores[:n], atol=1e-5)
+    for n in 1, 4:
+        assert_allclose(analysis.project(X[:n], samples=sheet), analysis.scores[:n], atol=1e-5)

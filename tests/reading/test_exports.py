@@ -103,6 +103,13 @@ EXPORTS = {
         | each("Abundance: {}", OTHER, RUNS),
         RUNS,
     ),
+    "Proteome Discoverer with groups alone": (
+        {"Accession": IDS, "Sum PEP Score": SCORE}
+        | each("Abundances (Grouped): {}")
+        | each("Abundances (Grouped) CV [%]: {}", PEPTIDES),
+        NAMES,
+    ),
+    "GenomeStudio": ({"TargetID": IDS} | each("{}.AVG_Beta") | each("{}.Intensity", OTHER), NAMES),
     "Compound Discoverer": (
         {"Name": IDS, "Calc. MW": MZ, "Area (Max.)": SCORE, "Group Area: a": OTHER[:, 0]} | each("Area: {}"),
         NAMES,
@@ -219,6 +226,10 @@ UNKNOWN = {
     "raw beside normalised": each("raw_abundance_{}", OTHER) | each("normalized_abundance_{}"),
     "row numbers and a flag": {"Nummer": SERIAL} | each("{}") | {"hit": SERIAL % 2},
     "a mean": each("{}") | {"Average intensity": VALUES.mean(axis=1)},
+    "groups' means": each("{}") | each("Mean_{}", OTHER, ["WT", "KO"]) | each("SD_{}", OTHER / 3, ["WT", "KO"]),
+    "a total": {"Intensity": VALUES.sum(axis=1)} | each("LFQ intensity {}"),
+    "an empty column of notes": each("{}") | {"Modifications": ""},
+    "short names that do describe": {"RT": RT, "FC": RT / 9} | each("{}"),
 }
 
 
@@ -239,7 +250,7 @@ def test_the_guard_works_on_logarithms(saved):
     ("columns", "message"),
     [
         (each("Area {}") | each("Height {}", OTHER), r"several measures of each sample \(area, height\)"),
-        (each("{}.a") | each("{}.b", VALUES / 1e5), "S01.a.* and the columns S01.b.* cannot hold one measure"),
+        (each("{}.a") | each("{}.b", VALUES / 1e5), "S01.a.* and another .S01.b.* cannot hold one measure"),
         ({"R.FileName": "a", "PG.Quantity": RT}, "Spectronaut and has rows for each run"),
         ({"Peptides": SERIAL, "Score": SCORE}, "no measurements"),
     ],
@@ -255,6 +266,10 @@ TRUE_SAMPLES = {
     "one without a number": {"reference": OTHER[:, 0]},
     "a blank": {"Blank": RT},
     "names that could describe": {"RT": OTHER[:, 0], "S01_RT": OTHER[:, 1], "S02 peptide": OTHER[:, 2]},
+    "a shallow one without a number": {"blood": VALUES[:, 0] / 50},
+    "another tissue without a number": {"blood": RNG.permutation(VALUES[:, 0])},
+    "a pool": {"QC": RNG.permutation(VALUES[:, 0]) / 50},
+    "names of statistics": dict(zip(["SD", "FC", "Flag", "stat", "FDR_1", "SD_ctrl"], OTHER.T, strict=True)),
     "pairs": each("{}_total", OTHER),
 }
 
@@ -286,6 +301,31 @@ def test_zeros_and_ones_are_features_among_counts_or_mutations():
         counts[:, 0] = [0, 1] * 4
         table = pd.DataFrame(counts, columns=["first", *IDS[1:]]).rename(index="s{}".format)
         assert_array_equal(read(table).values, counts)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_genotype_without_homozygotes_is_no_flag():
+    genotypes = pd.DataFrame(RNG.binomial(2, 0.5, (40, 12)), columns=[*"abcdefghijkl"]).assign(a=[0, 1] * 20)
+    assert_array_equal(read(genotypes).values, genotypes)
+
+
+def test_rows_that_describe_the_features_are_no_samples(saved):
+    table = pd.DataFrame([MZ, *VALUES.T, *OTHER.T[:3], RT], ["m/z", *NAMES, "Mean", "SD", "Max", "MDL"], IDS)
+    with pytest.warns(LoadstoneWarning, match="unlike the samples': MDL"):
+        assert_array_equal(read(path := saved(table, index=True)).values, VALUES.T)
+    for kept in read(table), read(path, known_features=IDS):  # by name alone
+        assert list(kept.sample_ids) == [*NAMES, "MDL"]
+
+
+def test_ids_further_on_beat_the_row_numbers_of_r(saved):
+    table = pd.DataFrame({"Master": "yes", "Accession": IDS} | each("{}"), SERIAL)
+    assert list(read(saved(table, index=True)).feature_ids) == IDS
+
+
+def test_a_last_column_that_is_always_empty_may_be_trimmed(saved):
+    path = saved(EXPORTS["FragPipe"][0] | {"Indistinguishable Proteins": ""})
+    path.write_text(path.read_text().replace("\t\n", "\n"))
+    assert_array_equal(read(path).values, VALUES.T)
 
 
 def test_a_numeric_trait_under_the_header_is_no_feature(saved):

@@ -44,11 +44,12 @@ def test_row_numbers_lose_to_ids_that_match_less_well(joined):
 
 
 @pytest.mark.parametrize(
-    ("first", "second"), [("run_order", "mouse"), ("sample_id", "patient_id"), ("", "run_order"), ("cage", "tag")]
+    ("first", "second"),
+    [("run_order", "mouse"), ("sample_id", "patient_id"), ("", "run_order"), ("cage", "tag"), ("ID", "mouse")],
 )
 def test_two_columns_that_pair_the_rows_differently_are_refused_until_one_is_named(first, second, joined):
     sheet = {first: SERIAL, second: SHUFFLED, "truth": [f"t{i}" for i in SHUFFLED]}
-    with pytest.raises(InputError, match=rf"columns {repr(first) if first else 1}, '{second}' .*--sample-id-column"):
+    with pytest.raises(InputError, match=rf"columns {repr(first) if first else 1}, '{second}'.*--sample-id-column"):
         joined(SERIAL, sheet)
     assert joined(SERIAL, sheet, sample_id_column=second)["truth"].tolist() == [f"t{i}" for i in SERIAL]
     with pytest.raises(InputError, match=f"no column 'who'. It has .*{second}"):
@@ -88,6 +89,20 @@ def test_ids_that_only_look_alike_do_not_join(ours, theirs, joined):
         joined(list(map(ours.format, SERIAL)), {"replicate": map(theirs.format, SERIAL), "arm": [*"abababab"]})
 
 
+def test_numbers_inside_ids_join_only_where_the_heading_agrees(joined):
+    ids = [f"S{i}" for i in SERIAL]
+    assert joined(ids, {"sample": SHUFFLED, "truth": SHUFFLED})["truth"].tolist() == SERIAL
+    with pytest.raises(InputError, match="numbers in 'patient' match"):
+        joined(ids, {"patient": SHUFFLED, "arm": [*"abababab"]})
+    with pytest.raises(InputError, match="columns 'run_order', 'label'"):
+        joined(SERIAL, {"run_order": SERIAL, "label": [f"m{i}" for i in SHUFFLED]})
+
+
+def test_ids_in_another_spelling_show_the_way_round(tmp_path):
+    pd.DataFrame(np.eye(3, 8), [*"abc"], [f"X{i}.lung" for i in SERIAL]).to_csv(path := tmp_path / "x.csv")
+    assert read(path, samples=pd.DataFrame({"dose": SERIAL}, NAMES)).sample_annotations["dose"].tolist() == SERIAL
+
+
 def test_a_sheet_with_samples_in_columns_is_turned(joined):
     traits = joined(NAMES, {"ID": ["PC1", "sex"]} | {f"{i}-lung": [i / 2, "fm"[i % 2]] for i in SHUFFLED})
     assert traits.to_dict("list") == {"PC1": [i / 2 for i in SERIAL], "sex": [*"mfmfmfmf"]}
@@ -117,10 +132,27 @@ def test_a_sheet_from_windows_keeps_its_letters(joined):
     [
         ("CTR,CTR,ctr,day 1,day 1,Day1,day  1,CTR", {"CTR", "day 1"}),
         ("AA,Aa,aa,AA,Aa,aa,AA,Bb", {"AA", "Aa", "aa", "Bb"}),
+        ("CD4+,cd4+,CD4+,cd4-,1 11,11 1,1 11,cd4-", {"CD4+", "cd4-", "1 11", "11 1"}),
     ],
 )
 def test_levels_that_differ_in_case_or_spaces_are_one_unless_they_are_genotypes(cells, levels, joined):
     assert set(joined(NAMES, {"sample": NAMES, "arm": cells.split(",")})["arm"]) == levels
+
+
+def test_the_case_of_an_allele_counts(joined):
+    sheet = {"allele": [*"aAaAbBbB"], "genotype": ["phyB", "PHYB", "WT", "wt"] * 2, "sex": [*"mMMMfFFF"]}
+    assert joined(NAMES, {"sample": NAMES} | sheet).nunique().to_dict() == {"allele": 4, "genotype": 3, "sex": 2}
+
+
+def test_a_value_that_may_be_a_code_is_kept_and_pointed_out(joined):
+    sheet = {"day": [-9, 0, 7, 14] * 2, "purity": [99, 70, 72, 75, 71, 74, 73, 70]}
+    with pytest.warns(LoadstoneWarning, match="Kept (-9 in 'day'|99 in 'purity')"):
+        assert joined(NAMES, {"sample": NAMES} | sheet).to_dict("list") == sheet
+
+
+def test_a_code_is_missing_in_the_sheet_of_one_sample(joined):
+    with pytest.warns(LoadstoneWarning, match="Took -999 in 'age'"):
+        assert joined("a", {"sample": ["a"], "age": [-999]})["age"].isna().all()
 
 
 def test_a_code_for_a_gap_is_missing_only_where_it_cannot_be_a_value(joined):
@@ -136,7 +168,17 @@ def test_a_code_for_a_gap_is_missing_only_where_it_cannot_be_a_value(joined):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d-%b-%y", "%B %d, %Y", "%Y/%m/%d", "%Y-%m-%d %H:%M:%S"],
+    [
+        "%Y-%m-%d",
+        "%d/%m/%Y",
+        "%m/%d/%y",
+        "%d.%m.%Y",
+        "%d-%b-%y",
+        "%B %d, %Y",
+        "%b %d %Y",
+        "%Y_%m_%d",
+        "%Y-%m-%d %H:%M:%S",
+    ],
 )
 def test_dates_are_dates(spelling, joined):
     dates = pd.date_range("2021-01-05", periods=8, freq="40D")

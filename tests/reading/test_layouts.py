@@ -231,6 +231,22 @@ def test_repeated_features_are_kept_and_dates_are_only_pointed_out(saved):
         assert_twin(read(saved(twin)), twin)
 
 
+@pytest.mark.parametrize("last", ["2.5", "1e+05", " 7", "1.017", "oops"])
+def test_a_late_cell_is_read_or_named_after_many_blocks_of_whole_numbers(last, saved, monkeypatch):
+    monkeypatch.setattr("loadstone.reading.cells._BLOCK_BYTES", 200)
+    rows = changed([["gene", "a", "b"], *([f"g.{i}", "3", "4"] for i in range(200))], 200, 2, last)
+    if last in ("1.017", "oops"):
+        with pytest.raises(InputError, match=f"Line 201 .*'{last}'"):
+            read(saved(rows))
+    else:
+        assert_twin(read(saved(rows)), rows)
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("TNFα", "utf-8"), ("µ", "utf-8"), ("µ", "cp1252"), ("α", "utf-16")])
+def test_one_letter_beyond_ascii_keeps_its_meaning(name, encoding, saved):
+    assert read(saved(f"gene,a,b\n{name},1,2\n".encode(encoding))).feature_ids[0] == name
+
+
 def test_quoted_ids_keep_separators_quotes_and_line_breaks(saved):
     content = 'gene,a,b\n"x,1",1,2\n"say ""y""",3,4\n"two\nlines",5,6\n"R \\"z\\"",7,8\n'
     assert list(read(saved(content)).feature_ids) == ["x,1", 'say "y"', "two\nlines", 'R "z"']

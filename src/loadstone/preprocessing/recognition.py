@@ -103,17 +103,22 @@ def _by_shape(found: Survey, look: Appearance) -> tuple[str, str]:
 def require_one_assay(found: Survey) -> None:
     """Refuse raw values that are stacked on shares, such as methylation betas, which no depth may divide.
 
-    The small features of one assay reach just over 1 as often as just under it. Shares never do.
+    The small features of one assay reach just over 1 as often as just under it. Shares never do. Only features that
+    mostly have two decimals or more are judged, since a faint gene's estimated counts are 0, 0.5 and 1.
     """
     values = np.nan_to_num(found.glimpse)
-    peaks = values.max(axis=0)[(values != np.round(values)).any(axis=0)]
+    tops, is_whole = values.max(axis=0), (values == np.round(values)).all(axis=0)
+    is_fine = ~np.isclose(values, np.round(values, 1), rtol=1e-6, atol=0)  # which allows for float32
+    peaks = tops[2 * is_fine.sum(axis=0) > (~np.isnan(found.glimpse)).sum(axis=0)]
     under, over = np.count_nonzero((peaks > 0.8) & (peaks <= 1)), np.count_nonzero((peaks > 1) & (peaks <= 1.25))
     piled_up = under > 3 * over and under - over > 4 * np.sqrt(under + over)
-    beside_counts = len(peaks) >= 5 and peaks.max() <= 1  # then all other features are whole numbers
-    if (piled_up or beside_counts) and np.mean(values.max(axis=0) > 10) > 0.01:
+    # Betas, percentages or M-values beside counts: no feature is in between, and none of them is large.
+    beside_counts = len(peaks) >= 5 and peaks.max() <= _PERCENT and len(peaks) > 0.9 * np.count_nonzero(~is_whole)
+    ceiling = peaks.max(initial=1) if beside_counts else 1
+    if (piled_up or beside_counts) and np.mean(tops > 10 * ceiling) > 0.01:
         raise InputError(
-            f"About {np.count_nonzero(peaks <= 1) / values.shape[1]:.0%} of the features lie between 0 and 1, as "
-            "methylation betas do, and others look like raw counts or intensities. One transform cannot suit both. "
+            f"About {np.count_nonzero(peaks <= ceiling) / len(tops):.0%} of the features never pass {ceiling:.3g}, "
+            "like methylation values, and others look like raw counts or intensities. No transform suits both. "
             "Split the table, and give the parts as two views: loadstone fit rna=A.tsv meth=B.tsv. If they are one "
             "assay, name its --transform."
         )

@@ -9,6 +9,7 @@ from loadstone.errors import InputError, examples
 from loadstone.reading import vocabulary
 from loadstone.reading.cells import evenly_spaced
 from loadstone.reading.layouts import Layout
+from loadstone.reading.respelling import respelled
 
 _MANY_ROWS, _FEW_COLUMNS = 5000, 500
 _KNOWN_SHARE = 0.2  # of an axis; less could be ages or doses that happen to equal numeric ids
@@ -85,6 +86,8 @@ def _evidence(
     yield *named, f"since the column of ids is headed {corner!r}"
     in_rows, in_columns = _favoured(*(_share_listed(ids, hints.headers, whole=True) for ids in (rows, columns)))
     yield in_rows, in_columns, "since the sample sheet's header lists their ids"
+    in_rows, in_columns = _favoured(*(_share_respelled(ids, hints.samples) for ids in (rows, columns)))
+    yield in_rows, in_columns, "since the sample sheet lists their ids in another spelling"
 
 
 def _stems(ids: Sequence[str]) -> list[str]:
@@ -106,6 +109,11 @@ def _share_listed(ids: Sequence[str], lists: Sequence[Collection[str]], whole: b
     present = set(ids) if any(lists) else set()
     shorter = (len(ids) if whole else min(len(ids), len(listed)) for listed in lists)
     return max((len(present.intersection(x)) / max(n, 1) for x, n in zip(lists, shorter, strict=True)), default=0)
+
+
+def _share_respelled(ids: Sequence[str], lists: Sequence[Collection[str]]) -> float:
+    named = (set(x) for x in lists if len(x) >= _KNOWN_SHARE * len(ids) > 0 and not any(map(str.isdecimal, x)))
+    return max((len(respelled(ids, cells, trim=True)) / len(ids) for cells in named), default=0)
 
 
 def _favoured(a: float, b: float) -> tuple[bool, bool]:

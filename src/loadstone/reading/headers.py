@@ -15,7 +15,7 @@ from loadstone.reading.cells import JOINT, Grid, as_arrow
 from loadstone.reading.columns import TextColumns
 from loadstone.reading.layouts import ONE_SAMPLE, TOOL_SUMMARIES, Layout
 from loadstone.reading.numerals import classify, sampled_kinds
-from loadstone.reading.vocabulary import FEATURE_IDS, GENE_SYMBOLS, UNNAMED, names_ids
+from loadstone.reading.vocabulary import DESCRIPTORS, UNNAMED, names_feature, names_ids, words
 
 _COMMENT = ("#", "```")
 _TYPES = ("#q2:", "#!{")  # rows in which QIIME and Perseus say what kind each column is
@@ -30,7 +30,7 @@ def plain_table(grid: Grid) -> TextColumns:
         return _headerless(grid, wide[0])
     header = max(candidates, key=lambda i: _merit_as_header(grid.cells(i)))
     others = {i: _kinds(grid, i, numeric) for i in candidates if i != header and not grid.cells(i)[0].startswith("#")}
-    return headed(grid, header, trait_rows=[i for i, (numbers, words) in others.items() if words and not numbers])
+    return headed(grid, header, trait_rows=[i for i, (numbers, texts) in others.items() if texts and not numbers])
 
 
 def sheet_table(grid: Grid) -> TextColumns:
@@ -46,9 +46,9 @@ def sheet_table(grid: Grid) -> TextColumns:
 def _rows_above_values(grid: Grid, wide: list[int], numeric: np.ndarray) -> list[int]:
     rows: list[int] = []
     for i in wide:
-        numbers, words = _kinds(grid, i, numeric)
-        is_data = numbers > words or not numeric.size
-        if not is_data or names_ids(grid.cells(i)[0]) or (not rows and _heads_columns(grid, i, words > 0)):
+        numbers, texts = _kinds(grid, i, numeric)
+        is_data = numbers > texts or not numeric.size
+        if not is_data or names_ids(grid.cells(i)[0]) or (not rows and _heads_columns(grid, i, texts > 0)):
             rows.append(i)
         if is_data:
             break
@@ -97,7 +97,7 @@ def _heads_columns(grid: Grid, row: int, has_text: bool) -> bool:
     could_be_ids = all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
     counting = could_be_ids and len(cells) > 3 and all(float(a) < float(b) for a, b in pairwise(cells))
     rules = (  # the first that applies gives the answer
-        (any(ids.fullmatch(corner) for ids in (TOOL_SUMMARIES, FEATURE_IDS, GENE_SYMBOLS)), False),
+        (TOOL_SUMMARIES.fullmatch(corner) or names_feature(corner), False),
         (has_text or UNNAMED.fullmatch(corner), True),
         (len(cells) == grid[row].count(JOINT) == len(below) - 2, True),  # R's header, one cell short
         (not could_be_ids or re.sub(r"\d+", "0", corner) == re.sub(r"\d+", "0", below[0]), False),
@@ -129,8 +129,8 @@ def headed(
     """Line up the header, and any rows of traits, with the rows below. A trait is named in `label_column`."""
     body = _body(grid, header + 1, {header, *trait_rows})
     names = _lined_up(grid.cells(header), body)
-    table = TextColumns(names, _untrimmed(body, width := len(names)), layout)
-    _require_width(table.body, width)
+    table = TextColumns(names, _untrimmed(body, names), layout)
+    _require_width(table.body, width := len(names))
     for i in trait_rows:
         cells = (grid.cells(i) + [""] * width)[:width]
         table.traits[cells[label_column] or f"line_{grid.lines[i]}"] = cells
@@ -186,18 +186,19 @@ def _body(grid: Grid, start: int, used: Collection[int] = ()) -> Grid:
     return grid.take(data)
 
 
-def _untrimmed(body: Grid, width: int) -> Grid:
+def _untrimmed(body: Grid, names: list[str]) -> Grid:
     """Give back the empty cells that were trimmed from the ends of the rows, if that is plainly what happened.
 
     Then no row ends in an empty cell, and either empty cells stand elsewhere or only words are lacking. A row that
     has lost a cell in another way is left to be refused.
     """
-    lacking = width - body.widths
+    lacking = len(names) - body.widths
     if (lacking > 0).sum() < 2 or body.separator == " " or pc.ends_with(body.rows, JOINT).true_count:
         return body
     rows = body.rows.to_pylist()
     padded = replace(body, rows=as_arrow([row + JOINT * count for row, count in zip(rows, lacking, strict=True)]))
-    only_words = lacking.min() == 0 and not sampled_kinds(padded)[0][:, width - lacking.max() :].any()
+    has_last = lacking.min() == 0 or DESCRIPTORS.intersection(words(names[-1]))  # so the header is not shifted
+    only_words = has_last and not sampled_kinds(padded)[0][:, len(names) - lacking.max() :].any()
     if not only_words and not any(JOINT * 2 in row for row in rows):
         return body
     short = counted((lacking > 0).sum(), "row")

@@ -24,16 +24,18 @@ class _Candidates:
         self.heading, self.in_memory = table.names[self.first], isinstance(table, FrameColumns)
         self.nameless = table.named and not self.heading
         self.serial = self._whole(self.first) and self._distinct(self.first) == 1
+        self.counting = self._cells(self.first)[:3].to_pylist() in (["0", "1", "2"], ["1", "2", "3"])
         self.unnamed = self.nameless or bool(self.serial and UNNAMED.fullmatch(self.heading))
 
     def behind_row_numbers(self) -> list[int]:
         """R and pandas write row numbers in front of the real ids."""
         second = self.columns[1:2] if self.unnamed and self._whole(self.first) else []
-        return [j for j in second if self._headed_as_ids(j) or (j in self.texts and self._distinct(j) > 0.9)]
+        later = self.by_name() if second and self.counting and not self.in_memory else []
+        unique = (j for j in (*second, *later) if j in self.texts and self._distinct(j) > 0.9)
+        return [*filter(self._headed_as_ids, second), *unique]
 
     def row_names(self) -> list[int]:
-        counting = self._cells(self.first)[:3].to_pylist() in (["0", "1", "2"], ["1", "2", "3"])
-        return [self.first] if self.nameless or (self.unnamed and counting) else []
+        return [self.first] if self.nameless or (self.unnamed and self.counting) else []
 
     def first_by_name(self) -> list[int]:
         is_index = isinstance(self.table, FrameColumns) and self.table.levels

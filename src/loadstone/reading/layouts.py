@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from loadstone.reading.vocabulary import CHROMOSOME, COORDINATE, EFFECTS, POSITION, any_of
+from loadstone.reading.vocabulary import CHROMOSOME, COORDINATE, DERIVED, POSITION, any_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +72,7 @@ LAYOUTS = (
     Layout(
         "DESeq2, edgeR or limma",
         rf"{_OTHERS}(?:basemean\tlog2foldchange|logfc\t(?:logcpm|aveexpr))\t",
-        annotations=rf"{EFFECTS.pattern}|logcpm|stat|(?-i:t|B|F|LR)",
+        annotations=rf"{DERIVED.pattern}|stat|(?-i:t|B|F|LR)",
         may_hold_samples=True,
         refusal="holds test results, not samples. Give the matrix that was tested.",
     ),
@@ -144,8 +144,14 @@ LAYOUTS = (
         "Proteome Discoverer",
         _with(r"abundances? (?:normali[sz]ed |scaled |grouped )?f\d+[^\t]*|sum pep score|protein fdr confidence[^\t]*"),
         ids=("accession", "annotated sequence", "sequence"),
-        annotations=r"(?:X? |number of )(?:peptides|psms).*|score .*|abundances? (?:count|ratio|grouped).*",
-        measures=(r"Abundances Normalized (F\d+.*)", r"Abundance (F\d+.*)", r"Abundances Scaled (F\d+.*)"),
+        annotations=r"(?:X? |number of )(?:peptides|psms).*|score .*"
+        r"|abundances? (?:grouped )?(?:count|ratio|cv|standard) .*",
+        measures=(
+            r"Abundances Normalized (F\d+.*)",
+            r"Abundance (F\d+.*)",
+            r"Abundances Scaled (F\d+.*)",
+            r"Abundances Grouped (.+)",
+        ),
     ),
     Layout(
         "Compound Discoverer",
@@ -166,6 +172,7 @@ LAYOUTS = (
         ids=("id",),
         measures=(r"datafile (.+)[:.]area", r"datafile (.+)[:.]height"),
     ),
+    Layout("GenomeStudio", _with(r"[^\t]+ avg (?:beta|signal)"), measures=(r"(.+) AVG Beta", r"(.+) AVG Signal")),
     Layout("salmon or nf-core", r"(?:gene_id\tgene_name|tx\tgene_id|gene_id\ttranscript_id\(s\))\t", leading=2),
     Layout(
         "HTSeq",

@@ -1,7 +1,7 @@
 """Sifting a table: the rows and columns that hold numbers and yet are no measurements."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, takewhile
 
@@ -10,13 +10,14 @@ import numpy as np
 from loadstone.errors import counted, examples
 from loadstone.reading import strays, vocabulary
 from loadstone.reading.cells import ends
-from loadstone.reading.columns import Columns
+from loadstone.reading.columns import Columns, TextColumns
 from loadstone.reading.layouts import TOOL_SUMMARIES, Layout
 from loadstone.reading.measures import Measure, choose_measure, finished, measures_by_words
 from loadstone.reading.numerals import matching
 from loadstone.reading.profiles import set_aside
-from loadstone.reading.vocabulary import ANNOTATIONS, any_of
+from loadstone.reading.vocabulary import ANNOTATIONS, DESCRIPTORS, LIMITS, MOMENTS, any_of, words
 
+_OUTER_ROWS = 30  # rows that are no samples stand above or below those that are
 _MARKED = any_of(r"\+|true|yes|1")
 
 
@@ -45,12 +46,13 @@ class Parts:
     def rows_like(self, ids: re.Pattern[str]) -> list[int]:
         return [i for i in self.odd_ids if ids.fullmatch(self.ids[i])]
 
-    def drop_rows(self, rows: Iterable[int], what: str, reason: str) -> None:
-        """Set aside rows, of which each is `what`, unless they are vouched for."""
+    def drop_rows(self, rows: Iterable[int], what: str, reason: str, warning: str = "") -> None:
+        """Set aside rows, of which each is `what`, unless they are vouched for. A `warning` marks a guess."""
         found = {i for i in rows if self.ids[i] not in self.vouched[self.nouns[0]]}
         found = found and found.intersection(self.rows.tolist())
         if names := [self.ids[i] or f"row {i + 1}" for i in sorted(found)]:
-            set_aside(self.nouns[0], names, reason, f"Set aside {counted(len(names), what)}: {examples(names)}.")
+            text = f"Set aside {counted(len(names), what)}{warning and ' '}{warning}: {examples(names)}."
+            set_aside(self.nouns[0], names, reason, text, warns=bool(warning))
             self.rows = self.rows[~np.isin(self.rows, list(found))]
 
     def drop_columns(self, columns: Iterable[int], reason: str, warning: str = "") -> None:
@@ -63,34 +65,39 @@ class Parts:
 
 
 def drop_rows_by_name(parts: Parts) -> None:
-    """Drop the rows that sum up the others, that tell of the assay's limits, or that a protein search marks."""
-
+    """Drop the rows whose names say that they sum up the others, or that they are no samples or no features."""
     totals = range(_before_totals(parts.ids), len(parts.ids))
     parts.drop_rows([*parts.rows_like(TOOL_SUMMARIES), *totals], "summary row", "a summary of the other rows")
     if parts.nouns[0] == "sample":
-        limits = [*parts.rows_like(vocabulary.LIMITS), *_nameless_rows_with(parts, vocabulary.LIMITS)]
-        parts.drop_rows(limits, "row", "not a sample: it describes the assay")
-        return
+        _drop_rows_of_descriptions(parts)
+    else:
+        _drop_artefacts(parts)
+        _drop_rows_of_traits(parts)
+
+
+def _drop_rows_of_descriptions(parts: Parts) -> None:
+    outer = ends(parts.rows.tolist(), _OUTER_ROWS)
+    rows = [outer[k] for k in _describing_features(parts.ids[outer], ANNOTATIONS["feature"])]
+    # A limit of detection may be named in any column before the values.
+    nameless = parts.rows[parts.ids[parts.rows] == ""].tolist() if any(parts.ids) else []
+    rows += [i for i in nameless if any(map(LIMITS.fullmatch, parts.table.row(i)[: parts.measured[0]]))]
+    parts.drop_rows([*rows, *parts.rows_like(LIMITS)], "row", "not a sample: it describes the features")
+
+
+def _drop_artefacts(parts: Parts) -> None:
     for what, heading in vocabulary.ARTEFACT_COLUMNS.items():
         flags = parts.table.text([j for j in ends(parts.columns, 200) if heading.fullmatch(parts.table.names[j])])
-        marked = [i for cells in flags if len(cells.unique()) <= 3 for i in matching(_MARKED, cells)]
-        parts.drop_rows(
-            [*marked, *parts.rows_like(vocabulary.ARTEFACT_IDS[what])], what, f"a {what} of the protein search"
-        )
-    # Traits that are coded as numbers stand right under the header.
-    traits = [] if parts.layout.name else list(takewhile(lambda i: _names_trait(parts.ids[i]), parts.rows[:-2]))
-    for i in traits:
-        parts.table.traits[parts.ids[i]] = parts.table.row(i)
-    parts.drop_rows(traits, "row of traits", "not a feature: it describes the samples")
+        rows = [i for cells in flags if len(cells.unique()) <= 3 for i in matching(_MARKED, cells)]
+        rows += parts.rows_like(vocabulary.ARTEFACT_IDS[what])
+        parts.drop_rows(rows, what, f"a {what} of the protein search")
 
 
-def _names_trait(name: str) -> bool:
-    return bool(ANNOTATIONS["sample"].fullmatch(name))
-
-
-def _nameless_rows_with(parts: Parts, pattern: re.Pattern[str]) -> list[int]:
-    nameless = [i for i in parts.rows if not parts.ids[i]] if any(parts.ids) else []
-    return [i for i in nameless if any(map(pattern.fullmatch, parts.table.row(i)[: parts.measured[0]]))]
+def _drop_rows_of_traits(parts: Parts) -> None:
+    """Traits that are coded as numbers stand right under the header."""
+    leading = takewhile(lambda i: ANNOTATIONS["sample"].fullmatch(parts.ids[i]), parts.rows[:-2])
+    rows = [] if parts.layout.name else list(leading)
+    parts.table.traits.update({parts.ids[i]: parts.table.row(i) for i in rows})
+    parts.drop_rows(rows, "row of traits", "not a feature: it describes the samples")
 
 
 def _before_totals(names: Sequence[str] | np.ndarray) -> int:
@@ -98,23 +105,32 @@ def _before_totals(names: Sequence[str] | np.ndarray) -> int:
     return len(names) - len(list(takewhile(vocabulary.TOTALS.fullmatch, reversed(names))))
 
 
+def _describing_features(names: Sequence[str] | np.ndarray, known: re.Pattern[str]) -> list[int]:
+    """Return the positions of the names that no sample would have."""
+    sure = [k for k, name in enumerate(names) if not vocabulary.AMBIGUOUS.fullmatch(name)]
+    described = {k for k in sure if known.fullmatch(names[k]) or vocabulary.describes_features(names[k])}
+    derived = described.union(k for k in sure if vocabulary.DERIVED.fullmatch(names[k]))
+    # SD_ctrl may be a diet, but not beside Mean_ctrl.
+    of_what = {k: rest for k, name in enumerate(names) if (rest := MOMENTS.sub("", name)) != name}
+    summed_up = [of_what[k] for k in derived if k in of_what]
+    derived.update(k for k, rest in of_what.items() if rest in summed_up)
+    # Means are fewer than what they are taken of. If not, they are the samples, as Illumina's AVG_Signal are.
+    others = sum(DESCRIPTORS.isdisjoint(words(name)) for k, name in enumerate(names) if k not in derived)
+    return sorted(derived if others >= strays.FEW_SAMPLES and others > len(set(summed_up)) else described)
+
+
 def drop_columns_by_name(parts: Parts, layer: str | None) -> None:
     """Drop the columns whose names say that they describe the rows, or that they repeat the samples."""
-
-    def columns_of(test: Callable[[str], object]) -> list[int]:
-        return list(compress(parts.measured, map(test, parts.headings)))
-
-    row_noun, names = parts.nouns[0], parts.table.names
-    described = columns_of(any_of(parts.layout.annotations, ANNOTATIONS[row_noun].pattern).fullmatch)
-    described += parts.measured[_before_totals(parts.headings) :]
+    row_noun, names, headings = parts.nouns[0], parts.table.names, parts.headings
+    known = any_of(parts.layout.annotations, ANNOTATIONS[row_noun].pattern)
     if row_noun == "sample":
-        parts.drop_columns(described, "its name says that it describes the samples")
-        return
-    described += columns_of(vocabulary.describes_features)
-    if len(set(parts.measured).difference(described, effects := columns_of(vocabulary.EFFECTS.fullmatch))) >= 3:
-        described += effects
-    parts.drop_columns(described, "its name says that it describes the features")
-    if measures := measures_by_words({j: names[j] for j in parts.measured}):
+        places = [k for k, heading in enumerate(headings) if known.fullmatch(heading)]
+    else:
+        places = _describing_features(headings, known)
+    described = [parts.measured[k] for k in (*places, *range(_before_totals(headings), len(headings)))]
+    parts.drop_columns(described, f"its name says that it describes the {row_noun}s")
+    measures = measures_by_words({j: names[j] for j in parts.measured}) if row_noun == "feature" else []
+    if measures and not parts.vouched["sample"].issuperset(parts.headings):
         parts.measure = choose_measure(
             measures, layer, lambda j: names[j] in parts.vouched["sample"], finished(measures)
         )
@@ -122,18 +138,23 @@ def drop_columns_by_name(parts: Parts, layer: str | None) -> None:
 
 
 def without_strays(parts: Parts, values: np.ndarray) -> np.ndarray:
-    """Drop the columns whose values show that they are no measurements."""
-    before = parts.measured
-    coded = strays.codes(values, parts.headings)
-    for what in sorted(set(coded.values())):
-        parts.drop_columns([before[k] for k in coded if coded[k] == what], f"it holds {what}", f"holding {what}")
+    """Drop the columns and rows whose values show that they are no measurements."""
+    rows, columns = parts.rows, parts.measured
+    for what, places in strays.codes(values, parts.headings).items():
+        parts.drop_columns([columns[k] for k in places], f"it holds {what}", f"holding {what}")
+    left = np.isin(columns, parts.measured)
+    reason, why = "its values are unlike the samples'", "that no sheet lists and whose values are unlike the samples'"
     if parts.nouns[1] == "sample":
         listed = np.array([name in parts.vouched["sample"] for name in parts.headings])
-        left = values if parts.measured is before else values[:, np.isin(before, parts.measured)]
-        odd = compress(parts.measured, strays.unlike_samples(left, parts.headings, listed))
-        why = "that no sample sheet lists and whose values are unlike the samples'"
-        parts.drop_columns(odd, "its values are unlike the samples'", why)
-    return values if parts.measured is before else values[:, np.isin(before, parts.measured)]
+        odd = strays.unlike_samples(values if left.all() else values[:, left], parts.headings, listed)
+        parts.drop_columns(compress(parts.measured, odd), reason, why)
+    elif isinstance(parts.table, TextColumns) and not parts.vouched["feature"]:
+        # An odd row of a DataFrame was put there on purpose, and one that is projected harms no other.
+        outer = ends(list(range(len(rows))), _OUTER_ROWS)
+        odd = strays.unlike_samples(values[outer][:, left].T, parts.ids[rows[outer]], np.zeros(len(outer), bool))
+        parts.drop_rows(rows[outer][odd].tolist(), "row", f"not a sample: {reason}", why)
+    values = values if parts.rows is rows else values[np.isin(rows, parts.rows)]
+    return values if parts.measured is columns else values[:, np.isin(columns, parts.measured)]
 
 
 def without_void_rows(parts: Parts, values: np.ndarray) -> np.ndarray:

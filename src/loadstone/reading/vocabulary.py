@@ -20,8 +20,15 @@ COORDINATE = rf"(?:{_OF_FEATURE}?{_END}{_UNIT}?|tss|pos|position|mapinfo)"
 POSITION = any_of(rf"{CHROMOSOME}|{COORDINATE}|strand|width")
 # The results of a test, perhaps with the name of its contrast before or after.
 _CONTRAST = r"(?:.*[ _.:])?(?:{})(?:[ _.:(].*)?"
-# Annotations beside samples; but a table of nothing else is a matrix of ratios.
-EFFECTS = any_of(_CONTRAST.format(r"log ?(?:2|10)? ?(?:fc|fold ?change|ratio)\)?|fold ?change|lfc"))
+# Worked out from the samples that stand beside them. But a table of nothing else is a matrix of ratios or means.
+DERIVED = any_of(
+    _CONTRAST.format(r"log ?(?:2|10)? ?(?:fc|fold ?change|ratio)\)?|fold ?change|lfc|log(?:2|10)\(.+/.+"),
+    _CONTRAST.format(r"mean|average|avg|base ?mean[a-z]?|std? ?dev|-? ?log10 ?p\)?"),
+    r"(?:total )?(?:intensity|ibaq|area|height|abundance|counts?|reads)",
+)
+MOMENTS = any_of(r"(?<![a-z])(?:mean|average|avg|median|sd|sem?|cv|rsd|min|max)(?![a-z])")
+# Names of annotations that samples bear too: room temperature, frontal cortex, first-degree relatives.
+AMBIGUOUS = any_of(r"rt|mass|pep|pi|mw|cv|nr|ccs|spec|flag|psm|aas|fc|sd|stat|peak|protein|peptide|compound|fdr ?\d+")
 _STATISTIC = _CONTRAST.format(r"lfcse|base ?mean|ave ?expr|(?:adj ?)?[pq] ?val(?:ue)?s?|p ?adj(?:ust(?:ed)?)?|fdr")
 TOTALS = any_of(r"(?:grand |row ?|col(?:umn)? ?)?(?:totals?|sums?|means?|average|median):?")
 # What an assay reports of itself among its samples. LOD_1 may be a sample.
@@ -32,8 +39,8 @@ LIMITS = any_of(
 )
 # Features of a protein search that are none of the samples' own: how their ids start, and the columns that mark them.
 ARTEFACT_IDS = {
-    "decoy": any_of(r"(?:REV__|(?-i:rev_|DECOY_|decoy_|XXX_)|#DECOY#).+"),
-    "contaminant": any_of(r"(?:(?:sp|tr)\|)?(?:CON__|contam_|contaminant_|(?-i:Cont_|cRAP[-_])|#CONTAM#).+"),
+    "decoy": any_of(r"(?:REV__|(?-i:rev_(?:[A-Z]|sp\||tr\|)|DECOY_|decoy_|XXX_)|#DECOY#).+"),
+    "contaminant": any_of(r"(?:(?:sp|tr)\|)?(?:CON__|contam_|contaminant_|(?-i:Cont_[A-Z]|cRAP[-_])|#CONTAM#).+"),
 }
 ARTEFACT_COLUMNS = {
     "decoy": any_of(r"(?:[cp]g? )?(?:reverse|(?:is ?)?decoy)"),
@@ -68,12 +75,12 @@ ANNOTATIONS = {
         _STATISTIC,
         LIMITS.pattern,
         r"id|name|description|cytoband|locus id|gweight|entrez.*|ncbi.*id|gene (?:strand|width|size|version)",
-        r"fc|logcpm|stat|statistic|sd|stdev|variance|dispersion|(?:mean|avg|average) ?(?:expr(?:ession)?|counts?)",
+        r"logcpm|statistic|stdev|variance|dispersion|(?:mean|avg|average) ?(?:expr(?:ession)?|counts?)",
         r"(?:(?:gene|transcript|exon|effective) ?)?length|gc content|(?:.*[ _.])?detection ?p.*",
     ),
     "sample": any_of(
         SAMPLE_CORNER.pattern,
-        "sum|mean|average|median",
+        "sum|mean|average|median|std ?dev",
         r"id|age|sex|gender|batch|plate|group|class|label|condition|treatment|dose|replicate|time ?point",
         r"bmi|rin|pmi|time|days?|hours?|lane|run",
         r"idx|index|row(?: ?number)?|(?:(?:run|injection|inj|acquisition) ?)?order|injection|(?:batch|plate|run) ?id",
@@ -82,7 +89,7 @@ ANNOTATIONS = {
 }
 
 # The words of a heading. Some say what was measured, some describe a feature or its evidence, and some only qualify.
-_WORD = re.compile(r"(?i:ibaq|empai)(?![a-z])|pI\b|[A-Z]?[a-z]+|[A-Z]+s?(?![a-z])|\d+|[#%]")
+_WORD = re.compile(r"(?i:ibaq|empai|mzx?ml)(?![a-z])|pI\b|[A-Z]?[a-z]+|[A-Z]+s?(?![a-z])|\d+|[#%]")
 _MASS_TO_CHARGE = re.compile(r"(?<![a-z])m[/._]z(?![a-z])", re.IGNORECASE)
 QUANTITIES = _listed(
     "ratio intensity intensities abundance abundances area height quantity lfq ibaq empai nsaf signal count counts",
@@ -100,11 +107,10 @@ QUALIFIERS = _listed(
     "neutral monoisotopic precursor protein sequence percent da k kda minutes sec quantified identified all x",
 )
 # Samples that are meant to be unlike the others.
-CONTROLS = _listed(
-    "blank blk control ctrl mock pool pooled ntc neg water buffer input igg",
-)
+CONTROLS = _listed("blank blk control ctrl mock pool pooled qc ntc neg water buffer input igg")
 
 FILE_SUFFIX = r"(?:\.(?:raw|d|wiff2?|htrms|dia|mzx?ml|cdf|bam|cram|cel|idat|f(?:ast)?q|txt|gz))+$"
+FILE_NAME = any_of(f".+{FILE_SUFFIX}")
 
 # Ids that give an axis away when most of its names match.
 FEATURE_IDS = any_of(
@@ -142,16 +148,19 @@ def names_ids(heading: str) -> bool:
     return bool(ID_NAME.fullmatch(heading.lstrip("# ")))
 
 
+def names_feature(name: str) -> bool:
+    """Whether a name is known as that of a gene, a protein or a probe."""
+    return bool(FEATURE_IDS.fullmatch(name) or GENE_SYMBOLS.fullmatch(name))
+
+
 def words(heading: str) -> list[str]:
     """Split a heading at punctuation, digits and capitals: "NumberPSM_2" is number, psm and 2."""
     return [word.lower() for word in _WORD.findall(_MASS_TO_CHARGE.sub("mz", heading))]
 
 
 def describes_features(heading: str) -> bool:
-    """Whether a heading says no more than "Unique peptides" or "row m/z" does. A lone "RT" may be a sample."""
-    said = words(heading)
-    if len(said) == 1 and said[0] in ("rt", "mass", "pep", "pi", "mw", "cv", "nr", "ccs", "spec"):
-        return False
-    is_summary = len(said) > 1 and not {"mean", "avg", "average", "median", "sum", "summed", "max"}.isdisjoint(said)
-    rest = set(said) - QUALIFIERS
+    """Whether a heading says no more than "Unique peptides" or "row m/z" does."""
+    said = set(words(heading))
+    is_summary = len(said) > 1 and not said.isdisjoint(("median", "sum", "summed", "max"))
+    rest = said - QUALIFIERS
     return bool(rest & DESCRIPTORS or (rest and is_summary)) and rest <= DESCRIPTORS | QUANTITIES
