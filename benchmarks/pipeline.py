@@ -20,7 +20,7 @@ from loadstone.saving.tsv import write_tsv
 def run(studies: Studies) -> None:
     with TemporaryDirectory() as name:
         start_up()
-        reading(Path(name))
+        reading(studies, Path(name))
         writing(Path(name))
         whole_run(studies, Path(name))
 
@@ -36,16 +36,22 @@ def start_up() -> None:
     table.row(duration(ours), duration(numpy), f"{ours / numpy:.2f}")
 
 
-def reading(folder: Path) -> None:
+def reading(studies: Studies, folder: Path) -> None:
     table = Table("Reading TSV", "Features × samples", "Samples in", "Loadstone", "pandas", "Time over its")
-    path = folder / "matrix.tsv"
-    for p, n, where in (20_000, 500, "columns"), (20_000, 500, "rows"), (60_000, 24, "columns"):
-        frame = pd.DataFrame(planted(n, p).round(4), [f"S{i}" for i in range(n)], [f"ENSG{j:011}" for j in range(p)])
-        write_tsv((frame if where == "rows" else frame.T).rename_axis("id"), path)
+
+    def compare(name: str, path: Path, where: str) -> None:
         ours = timed(partial(ls.read, path), seconds=3)[0]
         # Without low_memory, its parser is at its fastest on either shape.
         peer = timed(partial(pd.read_csv, path, sep="\t", index_col=0, low_memory=False), seconds=3)[0]
-        table.row(f"{p:,} × {n}", where, duration(ours), duration(peer), f"{ours / peer:.2f}")
+        table.row(name, where, duration(ours), duration(peer), f"{ours / peer:.2f}")
+
+    for p, n, where in (20_000, 500, "columns"), (20_000, 500, "rows"), (60_000, 24, "columns"):
+        frame = pd.DataFrame(planted(n, p).round(4), [f"S{i}" for i in range(n)], [f"ENSG{j:011}" for j in range(p)])
+        write_tsv((frame if where == "rows" else frame.T).rename_axis("id"), folder / "matrix.tsv")
+        compare(f"{p:,} × {n}", folder / "matrix.tsv", where)
+    for name in ("golub", "flu", "all", "hsmm"):
+        if path := studies.path(name):
+            compare(f"{name}, gzipped", path, "columns")
 
 
 def writing(folder: Path) -> None:

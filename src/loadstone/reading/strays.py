@@ -58,7 +58,7 @@ def _shape(name: str) -> str:
 def unlike_samples(values: np.ndarray, names: Sequence[str], listed: np.ndarray) -> np.ndarray:
     """Mark the columns of (features, columns) `values` that are not samples. Those `listed` in a sheet always are."""
     has_sheet, shapes = bool(listed.sum() >= FEW_SAMPLES), list(map(_shape, names))
-    if listed.all() or len(values) < _FEWEST_ROWS or (len(set(shapes)) == 1 and not has_sheet):
+    if listed.all() or len(values) < _FEWEST_ROWS or (len(set(shapes)) == 1 and shapes[0] and not has_sheet):
         return np.zeros_like(listed)
     # A zero may stand for a gap, so only the other values are compared.
     part = values[evenly_spaced(range(len(values)), _ROWS_LOOKED_AT)].astype(float)
@@ -88,7 +88,8 @@ def unlike_samples(values: np.ndarray, names: Sequence[str], listed: np.ndarray)
     # Where the samples have no profile in common, as log ratios have none, a name without a number must stand in.
     unrelated = np.where(np.isnan(likeness), bare | (~numbered & (distance > _NO_OVERLAP)), likeness < _NO_PROFILE)
     unrelated |= ~numbered & (sizes > _OTHER_MEASURE)
-    return doubtful & (by_name | (full & foreign & unrelated & ~np.isin(shapes, list(compress(shapes, core)))))
+    named_alike = np.isin(shapes, [shape for shape in compress(shapes, core) if shape])
+    return doubtful & (by_name | (full & foreign & unrelated & ~named_alike))
 
 
 def _distance_from_usual(part: np.ndarray, trust: np.ndarray) -> tuple[int, np.ndarray]:
