@@ -8,7 +8,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 
 CORES = 2
-SUITES = ("likelihood", "penalized", "checks", "grades", "groups", "pipeline", "shapes", "scale", "truth")
+SUITES = ("likelihood", "penalized", "gaps", "checks", "grades", "groups", "pipeline", "shapes", "scale", "truth")
 
 
 def main() -> None:

@@ -34,6 +34,16 @@ def with_gaps(X, share, seed=0):
     return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
 
 
+def low_values_missing(X, softness, share=0.25, seed=0):
+    seen = X + np.random.default_rng(seed).normal(0, softness, X.shape)
+    return np.where(seen < np.quantile(seen, share), np.nan, X)
+
+
+def abundances(n, p, q, seed=0):
+    """Logged intensities, whose features differ in level by far more than they vary."""
+    return np.random.default_rng(seed + 1).normal(22, 2, p) + 0.5 * planted(n, p, q, seed).X
+
+
 def golub():
     return pd.read_csv(files("loadstone") / "data" / "golub.tsv.gz", sep="\t", index_col=0).T
 

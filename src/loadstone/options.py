@@ -70,6 +70,7 @@ class Options:
     sample_noise: Annotated[
         str, Flag("auto|equal|estimate", "Estimating gives noisy samples less weight. auto does from 200 features up.")
     ] = "auto"
+    missing: Annotated[str, Flag("auto|random", "auto learns whether low values go missing more often.")] = "auto"
     gene_sets: Annotated[Any, Flag("GMT", "Gene sets to test: a file, or in Python a dict of lists.", Path)] = None
     n_splits: Annotated[int, Flag("N", "Splits into halves, to measure replication. 0 skips it.", int, "--splits")] = 25
     random_state: Annotated[int, Flag("N", "Seeds every random choice.", int, "--seed")] = 0

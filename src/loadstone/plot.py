@@ -15,6 +15,7 @@ from loadstone.errors import InputError, examples
 from loadstone.report.explorer import drawn_samples, first_view
 from loadstone.report.figures import factors as _factors
 from loadstone.report.figures import features as _features
+from loadstone.report.figures import gaps as _gaps
 from loadstone.report.figures import samples as _samples
 from loadstone.report.figures.style import MUTED, Figure, no_factors
 from loadstone.report.figures.survival import scores_against
@@ -25,6 +26,7 @@ from loadstone.results import Results
 
 __all__ = [
     "associations",
+    "detection",
     "factor_correlations",
     "feature_heatmap",
     "pca_contrast",
@@ -61,6 +63,7 @@ associations = _as_plotly(_factors.associations)
 factor_correlations = _as_plotly(_factors.factor_correlations)
 sparsity_path = _as_plotly(_factors.sparsity_path)
 unique_variances = _as_plotly(_features.unique_variances)
+detection = _as_plotly(_gaps.detection)
 sample_misfit = _as_plotly(_samples.sample_misfit)
 pca_contrast = _as_plotly(_features.pca_contrast)
 

@@ -1,6 +1,6 @@
-"""Scores of new samples, by all that was learned from the training samples and by nothing else."""
+"""Scores and filled values of new samples, by all that was learned from the training samples and by nothing else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from loadstone.dataset.standardization import Scaling
 from loadstone.dataset.views import Dataset, View
 from loadstone.errors import InputError, counted, examples
 from loadstone.fitting.scorer import Scorer
+from loadstone.labelled_matrix import LabelledMatrix
 from loadstone.matrix import Matrix, as_matrix
-from loadstone.matrix.products import COLUMNS
+from loadstone.matrix.products import COLUMNS, ROWS
 from loadstone.memory import require_memory
 from loadstone.model.orientation import factor_names
 from loadstone.numerics.devices import Array, like, namespace
@@ -24,12 +25,26 @@ from loadstone.preprocessing.steps import Preprocessing
 from loadstone.reading.profiles import Profiles
 from loadstone.reading.read import read
 from loadstone.reading.tidying import as_in_training
-from loadstone.solvers.factors import SampleFit
 
 LEAST_OVERLAP = 0.2  # of the features that the model uses
 _BYTES_PER_SAMPLE = 80  # beside two copies of its scores
 _FAR = 100  # standard deviations
 _POOR_RATIO, _POOR_DEVIATIONS = 1.5, 3.5  # a poor fit passes both: times the expected misfit, and robust z
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class NewSamples:
+    """Any samples, preprocessed as the training samples were. They hold some of the model's p features."""
+
+    dataset: Dataset  # with its features in the order in which they came
+    positions: np.ndarray  # where each of those is among the model's
+    scorer: Scorer  # for those features
+    samples_in: str  # as in `Profiles`
+
+    def capped(self, training: pd.DataFrame) -> Dataset:
+        """The dataset with no value far beyond those of the `training` samples, which are `Results.samples`."""
+        matrix = _capped(self.dataset, self.scorer.scaling, training["weight"].to_numpy())
+        return replace(self.dataset, views=(replace(self.dataset.view, matrix=matrix),))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -41,27 +56,17 @@ class Projector:
 
     def project(self, new_data: Any, training: pd.DataFrame, *, misfit: bool, **reading: Any) -> pd.DataFrame:
         """Do the work of `Analysis.project`. `training` is `Results.samples`, and `reading` goes to `read`."""
-        if isinstance(new_data, pd.Series):
-            new_data = new_data.to_frame().T
-        dataset, scorer, has_gaps = self._prepared(
-            read(new_data, known_features=self.preprocessing.keys.ids, **reading)
-        )
-        matrix, ids = _capped(dataset, scorer.scaling, training["weight"].to_numpy()), dataset.sample_ids
-        Z = scorer.scaling.apply(matrix, dataset.design)
-        rows = scorer.factors.assess(Z := Z.masked() if has_gaps else Z)
-        completed = scorer.factors.completed(Z, rows.means)
-        misfits, empty, poor = rows.misfit, rows.counts == 0, self._fits_poorly(rows, training["misfit"].to_numpy())
-        del rows  # it is as large as the scores
+        new = self.prepared(new_data, **reading)
+        dataset, scorer, ids = new.capped(training), new.scorer, new.dataset.sample_ids
+        Z, misfits = scorer.misfits(dataset)
+        completed, counts = scorer.factors.completed(Z), Z.row_counts()
+        poor = misfits > self._usual_misfit(counts, training["misfit"].to_numpy())
         names = factor_names(scorer.score_map.shape[1])
         scores = pd.DataFrame(completed.times(scorer.score_map), ids, names, copy=False)
         if misfit:
             scores["misfit"], scores["poor_fit"] = misfits, poor
 
-        if empty.any():
-            notes.warn(
-                "empty samples",
-                f"No value is observed in {counted(int(empty.sum()), 'sample')}, scored 0: {examples(ids[empty])}.",
-            )
+        _warn_of_empty(ids[counts == 0], "scored 0")
         if poor.any():
             worst = ids[poor][np.argsort(-misfits[poor], kind="stable")]
             notes.warn(
@@ -71,8 +76,32 @@ class Projector:
             )
         return scores
 
-    def _prepared(self, profiles: Profiles) -> tuple[Dataset, Scorer, bool]:
-        """Return the preprocessed data, the scorer for their features, and if they have gaps."""
+    def impute(self, new_data: Any, training: pd.DataFrame, **reading: Any) -> LabelledMatrix:
+        """Do the work of `Analysis.impute`. The arguments are as in `project`."""
+        new, factors = self.prepared(new_data, **reading), self.scorer.predictive()
+        ids = new.dataset.sample_ids
+        filled, predictors = new.scorer.imputed(new.dataset, new.capped(training))
+        _warn_of_empty(ids[new.dataset.matrix.masked().row_counts() == 0], "filled with the training samples' means")
+        coefficients = self.scorer.prediction(factors, predictors).right
+        sources = np.full(len(coefficients), -1)
+        sources[new.positions] = np.arange(len(new.positions))
+
+        def cells(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            wanted, values = sources[columns], np.empty((len(rows), len(columns)))
+            values[:, wanted < 0] = predictors[rows] @ coefficients[columns[wanted < 0]].T
+            if (held := np.sort(wanted[wanted >= 0])).size:
+                part = filled.take(rows, ROWS).take(held, COLUMNS).to_numpy()
+                values[:, wanted >= 0] = part[:, np.searchsorted(held, wanted[wanted >= 0])]
+            return values
+
+        features = pd.Index(self.preprocessing.analysed_keys.ids)
+        return LabelledMatrix(sample_ids=ids, feature_ids=features, cells=cells, samples_in=new.samples_in)
+
+    def prepared(self, new_data: Any, **reading: Any) -> NewSamples:
+        """Read `new_data`, match their features to the model's, and preprocess them as in training."""
+        if isinstance(new_data, pd.Series):
+            new_data = new_data.to_frame().T
+        profiles = read(new_data, known_features=self.preprocessing.keys.ids, **reading)
         sources, present = self._matched(profiles.feature_ids)
         n, q = len(profiles.sample_ids), self.scorer.score_map.shape[1]
         require_memory(n * (_BYTES_PER_SAMPLE + 16 * q), f"Scoring {counted(n, 'sample')}", "Project them in parts.")
@@ -80,15 +109,15 @@ class Projector:
         order = present[np.argsort(sources[present])]
         preprocessing, analysed = self.preprocessing.take(order), self.preprocessing.analysed
         raw = as_matrix(profiles.values).take(sources[order], COLUMNS)
-        raw, has_gaps = on_same_scale(preprocessing, raw, profiles.sample_ids)
-        matrix, _ = preprocessing.apply(raw, has_gaps)
+        matrix, _ = preprocessing.apply(on_same_scale(preprocessing, raw, profiles.sample_ids))
 
         fitted = (np.cumsum(analysed) - 1)[order[preprocessing.analysed]]
         is_whole = np.array_equal(fitted, np.arange(analysed.sum()))
         ids = profiles.sample_ids.rename("sample")
         design = Design.of(len(ids), self._covariates(profiles), coding=self.scorer.coding)
         dataset = Dataset((View(matrix, preprocessing.keys.ids[preprocessing.analysed]),), design, ids)
-        return dataset, self.scorer if is_whole else self.scorer.restricted(fitted), has_gaps
+        scorer = self.scorer if is_whole else self.scorer.restricted(fitted)
+        return NewSamples(dataset=dataset, positions=fitted, scorer=scorer, samples_in=profiles.samples_in)
 
     def _matched(self, ids: pd.Index) -> tuple[np.ndarray, np.ndarray]:
         """Return where each stored feature is among `ids` (−1 if nowhere), and the positions of those that are."""
@@ -130,15 +159,22 @@ class Projector:
         known = {each.name: as_in_training(traits[each.name], each.levels) for each in self.scorer.coding.covariates}
         return pd.DataFrame(known) if known else None
 
-    def _fits_poorly(self, rows: SampleFit, training_misfit: np.ndarray) -> np.ndarray:
-        """Return the (n,) samples whose misfit is beyond what an ordinary new sample has."""
+    def _usual_misfit(self, counts: np.ndarray, training_misfit: np.ndarray) -> np.ndarray:
+        """Return the (n,) misfits up to which new samples with so many observed cells are ordinary."""
         n, (p, q) = int((training_misfit > 0).sum()), self.scorer.factors.loadings.shape
-        # The training misfits allow for leverage already. A new sample also meets the error in each feature's
-        # coefficients, and in the unique variance that its residual is divided by.
+        # The training misfits are relative to unique variances that divide by n, and a new sample's to unbiased ones.
+        # Dividing by those, which are only estimates, adds a little.
         dof = max(n - q - self.scorer.scaling.coefficients.shape[1], 3)
         # Fewer features give a noisier mean square.
-        extra = np.maximum(2 / np.maximum(rows.counts - q, 1) - 2 / max(p - q, 1), 0.0)
-        return rows.misfit > max(n, 1) / (dof - 2) * upper_fence(training_misfit, _POOR_RATIO, _POOR_DEVIATIONS, extra)
+        extra = np.maximum(2 / np.maximum(counts - q, 1) - 2 / max(p - q, 1), 0.0)
+        return (dof + 2) / max(n, 3) * upper_fence(training_misfit, _POOR_RATIO, _POOR_DEVIATIONS, extra)
+
+
+def _warn_of_empty(ids: pd.Index, outcome: str) -> None:
+    if len(ids):
+        notes.warn(
+            "empty samples", f"No value is observed in {counted(len(ids), 'sample')}, {outcome}: {examples(ids)}."
+        )
 
 
 def _capped(dataset: Dataset, scaling: Scaling, training_weights: np.ndarray) -> Matrix:

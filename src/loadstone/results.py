@@ -60,6 +60,7 @@ class Results:
     spectrum: Annotated[DataFrame, Table()]  # eigenvalue and noise_line, by rank from 1
     rules: Annotated[DataFrame, Table()]  # n_factors and note, by method, "balanced" first
     path: Annotated[DataFrame | None, Table()] = None  # strength, sparsity, variance_explained and held_out_error
+    detection: Annotated[DataFrame | None, Table()] = None  # level, share_seen and n_features, if there are gaps
     pca: Annotated[DataFrame, Table("feature")]  # pca_diagonal and factor_diagonal
     # Standardised values of at most 300 samples on each factor's top 20 features, labelled by position.
     top_profiles: Annotated[DataFrame, Table()]

@@ -89,7 +89,8 @@ def test_a_limit_of_detection_that_differs_between_samples_is_technical():
     rng = np.random.default_rng(0)
     logs = rng.normal(24, 2, 120) + rng.normal(0, 0.7, (150, 120))
     X = labelled(np.where(logs < rng.normal(22.5, 0.6, (150, 1)), np.nan, logs))
-    assert ls.analyze(X, 1, n_splits=0).factors["grade"].tolist() == ["technical"]
+    assert ls.analyze(X, 1, missing="random", n_splits=0).factors["grade"].tolist() == ["technical"]
+    assert ls.analyze(X, n_splits=0).n_factors == 0  # by default each sample's limit is part of the model
 
 
 def test_the_main_effect_in_log_ratios_is_not_technical_though_it_makes_the_features_means():

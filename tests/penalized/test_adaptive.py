@@ -49,6 +49,13 @@ def test_planted_loadings_come_back_far_better_than_by_the_lasso_or_varimax(corr
     assert abs(np.abs(fit.factor_covariance_[np.triu_indices(5, 1)]).mean() - correlation) < 0.1
 
 
+def test_strong_sparse_factors_survive_most_values_missing():
+    rng = np.random.default_rng(1)
+    loadings = rng.normal(size=(500, 3)) * (rng.random((500, 3)) < 0.1)
+    X = with_gaps(rng.normal(size=(200, 3)) @ loadings.T + rng.normal(size=(200, 500)), 0.7, seed=1)
+    assert Penalized(3, penalty="adaptive").fit(X).emptied_factors_.size == 0
+
+
 @pytest.mark.parametrize("gaps", [0, 0.3])
 def test_weak_loadings_do_not_bring_many_false_selections(gaps):
     X, truth = sparse_truth(40, 3000, 3, density=0.3, size=0.6)

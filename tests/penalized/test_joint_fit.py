@@ -182,7 +182,8 @@ def test_samples_that_lack_most_values_keep_their_scores(options):
     assert 0.9 < np.vdot(F[:10], complete[:10]) / np.vdot(complete[:10], complete[:10]) < 1.1
     assert_allclose(np.square(F).mean(axis=0), 1, atol=1e-9)
     assert_allclose(F.mean(axis=0), 0, atol=0.02)  # ten times the loosest tolerance
-    filled = (fit.impute(gapped) - fit.mean_) / fit.scale_
+    refit = fit.refit_model_
+    filled = np.where(np.isnan(gapped), refit.scores(gapped) @ refit.loadings.T, gapped - fit.mean_) / fit.scale_
     assert_allclose(fit.unshrunk_loadings_, np.linalg.lstsq(F, filled)[0].T, atol=0.01)
 
 

@@ -41,7 +41,7 @@ def test_the_tables_are_those_of_the_estimator():
 
 def test_the_rules_say_why_an_eigenvalue_above_the_line_is_not_counted():
     X = planted(100, 2000, 3).X
-    X[:30, ::3] = np.nan
+    X[:50, ::2], X[50:, 1::4] = np.nan, np.nan
     rule = ls.analyze(X, transform="none", n_splits=0).rules.loc["balanced"]
     assert rule["n_factors"] == 3
     assert rule["note"].startswith("The pattern of gaps accounts for")

@@ -179,8 +179,8 @@ def test_each_choice_can_be_set_by_hand():
 
 def test_features_with_too_few_observations_are_set_aside():
     X = logged()[0]
-    X.iloc[3:, 1], X.iloc[:, 2], X.iloc[:5, 3] = np.nan, np.nan, np.nan
-    with pytest.warns(LoadstoneWarning, match="Set aside 2 features observed in fewer than 10 samples: g1, g2"):
+    X.iloc[2:, 1], X.iloc[:, 2], X.iloc[:5, 3] = np.nan, np.nan, np.nan
+    with pytest.warns(LoadstoneWarning, match="Set aside 2 features observed in fewer than 3 samples: g1, g2"):
         assert prepared(X).positions[:3].tolist() == [0, 3, 4]
 
 

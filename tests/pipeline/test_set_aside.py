@@ -92,7 +92,7 @@ def test_every_step_lists_what_it_left_out(tmp_path):
     X.T.to_csv(path := tmp_path / "x.csv")
     expected = {
         ("feature", "a contaminant of the protein search"): ["CON__P1"],
-        ("feature", "observed in fewer than 5 samples"): GENES[:40],
+        ("feature", "observed in fewer than 3 samples"): GENES[:40],
         ("feature", "not among the 30 most variable"): sorted(X[GENES[40:]].std().nsmallest(10).index),
     }
     analysis = ls.analyze(ls.read(path), top=30, **QUICK)

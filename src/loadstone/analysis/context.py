@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from loadstone import notes, progress
+from loadstone.analysis.gaps import describe_gaps
 from loadstone.checks.pca import PcaComparison, contrast, contrast_with_pca
 from loadstone.checks.quality import level_and_spread, sample_sums
 from loadstone.dataset.views import Dataset, View
@@ -33,7 +34,7 @@ def context_tables(fit: Fit, dataset: Dataset, method: Method, record: dict[str,
     """Return those tables of `Results` for a fit that `method` made, and add their figures to `record`."""
     matrix, seed = dataset.matrix, method.seed
     # Beside a given number of factors the default rule is context too, and not worth many passes over a file.
-    count = fit.count or (count_factors(dataset, seed=seed) if matrix.in_memory else None)
+    count = fit.count or (count_factors(dataset, seed=seed, missing=method.missing) if matrix.in_memory else None)
     # The other rules, the path and PCA decide nothing. So on large data they share one subsample.
     subset = subset_for_rules(matrix.shape, dataset.design, seed, _CONTEXT_SHARE)
     top = _shown_cells(fit, matrix.shape, seed)
@@ -42,7 +43,7 @@ def context_tables(fit: Fit, dataset: Dataset, method: Method, record: dict[str,
         values, shown = (cells if matrix.axis == ROWS else cells.T for cells in parts)
     part = Dataset((View(as_matrix(values)),), dataset.design.take(subset.rows))
     alone = replace(part, design=part.design.of_full_rank())
-    tables = _counts(alone, count, seed) | {"path": _path(alone, method, fit.n_factors, record)}
+    tables = _counts(alone, count, method) | {"path": _path(alone, method, fit.n_factors, record)}
     with progress.task("Comparing with PCA"):
         pca, covered = _contrast_with_pca(fit, subset, part)
     rules, path = "The other rules" if count else "The spectrum, the rules", ", the path" * (tables["path"] is not None)
@@ -55,6 +56,7 @@ def context_tables(fit: Fit, dataset: Dataset, method: Method, record: dict[str,
     varying = {name: x for name, x in {**measures, **dataset.view.quality}.items() if np.nanmin(x) < np.nanmax(x)}
     shown = shown - dataset.design.columns[top.rows] @ fit.scaling.coefficients[top.columns].T
     return tables | {
+        "detection": describe_gaps(fit, dataset, values, subset, record),
         "pca": diagonals.reindex(range(matrix.shape[1])).set_axis(dataset.view.feature_ids),
         "quality": pd.DataFrame(varying, dataset.sample_ids),
         "top_profiles": pd.DataFrame(shown / fit.scaling.deviations[top.columns], top.rows, top.columns),
@@ -71,9 +73,9 @@ def attempt(step: str, check: Callable[[], T]) -> T | None:
         return None
 
 
-def _counts(part: Dataset, count: FactorCount | None, seed: int) -> dict[str, Any]:
+def _counts(part: Dataset, count: FactorCount | None, method: Method) -> dict[str, Any]:
     """Return the spectrum and each rule's count. Their notes would be of fits that the user did not ask for."""
-    unheard = notes.collected()(partial(count_factors, part, seed=seed))
+    unheard = notes.collected()(partial(count_factors, part, seed=method.seed, missing=method.missing))
     count = count or unheard()
     counts = [count, *filter(None, (attempt(f"The {rule} rule", partial(unheard, rule)) for rule in RULES[1:]))]
     rules = [(each.method, each.n_factors, _AT_LIMIT if each.at_limit else each.note or "") for each in counts]

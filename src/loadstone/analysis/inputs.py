@@ -39,7 +39,7 @@ def method_of(options: Options) -> Method:
         raise InputError(f"min_detected is a share of the samples, from 0 to 1, not {share!r}.")
     if options.scheduler is not None and options.device != "cpu":
         raise InputError("A fit runs on a device or on a cluster, not on both. Leave one of them out.")
-    shared: Any = {"n_factors": options.n_factors, "standardize": options.standardize}
+    shared: Any = {"n_factors": options.n_factors, "standardize": options.standardize, "missing": options.missing}
     shared["sample_noise"] = "equal" if options.sample_noise == "auto" else options.sample_noise
     shared["seed"] = require_count("The seed", options.random_state, 0)
     if options.penalty is None or options.penalty == "none":

@@ -57,6 +57,34 @@ class Analysis(Results):
         reading = {"samples": samples, "sample_id_column": sample_id_column, "samples_in": samples_in, "layer": layer}
         return self.projector.project(new_data, self.samples, misfit=misfit, **reading)
 
+    def impute(
+        self,
+        data: Any,
+        samples: Any = None,
+        *,
+        sample_id_column: str | None = None,
+        samples_in: str | None = None,
+        layer: str | None = None,
+    ) -> pd.DataFrame:
+        """Return the preprocessed values with every gap filled. A sample gets the same alone as among others.
+
+        Parameters
+        ----------
+        data : anything that `analyze` takes
+            The training data or new samples, on the scale on which the training data were given.
+        samples : path or DataFrame, optional
+            A sheet with the covariates, if the model has any. Their effects stay in the result.
+        sample_id_column, samples_in, layer : str, optional
+            As in `read`.
+
+        Returns
+        -------
+        DataFrame
+            Samples by the model's features, on the scale after preprocessing. Absent features are predicted.
+        """
+        reading = {"samples": samples, "sample_id_column": sample_id_column, "samples_in": samples_in, "layer": layer}
+        return self.projector.impute(data, self.samples, **reading).to_frame()
+
     def annotate(self, adata: Any, key: str = "loadstone") -> None:
         """Write the results into an AnnData, in place, joined by the names of its samples and features.
 

@@ -14,7 +14,6 @@ from loadstone.checks.makers import makers
 from loadstone.checks.residuals import Residuals, examine_residuals, pair_threshold, top_shares
 from loadstone.dataset.views import Dataset
 from loadstone.fitting import Fit
-from loadstone.fitting.scorer import Scorer
 from loadstone.matrix import Matrix
 from loadstone.matrix.products import COLUMNS
 from loadstone.matrix.subsets import Subset, subset_of
@@ -67,7 +66,7 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
         fit.sample_weights,
         dataset.design.columns,
     )
-    Z, rows = _assessed(fit.scorer, dataset)
+    Z, rows = fit.scorer.assessed(dataset)
     roots = np.ones(len(design)) if weights is None else np.sqrt(weights)
     misfit, means = _misfit(rows, design, roots), rows.means
     del rows
@@ -119,18 +118,9 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
     )
 
 
-def _assessed(scorer: Scorer, dataset: Dataset) -> tuple[Matrix, SampleFit]:
-    """Return the standardised view and how its rows stand. That is one pass, unless it meets a gap."""
-    Z = scorer.scaling.apply(dataset.matrix, dataset.design)
-    with np.errstate(invalid="ignore", over="ignore"):
-        if np.isfinite((rows := scorer.factors.assess(Z)).distances).all():
-            return Z, rows
-    return (Z := scorer.standardized(dataset)), scorer.factors.assess(Z)
-
-
 def _scores(fit: Fit, completed: Matrix, means: np.ndarray) -> np.ndarray:
     """Return what `transform` would. Regression scores are the posterior means turned, and so need no pass."""
-    if fit.method.shrinks:
+    if fit.method.shrinks or fit.observation.curve:
         return np.ascontiguousarray(completed.times(fit.score_map))
     factors = fit.scorer.factors
     # Both maps, applied to the profiles that the loadings make.

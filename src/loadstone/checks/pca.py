@@ -61,9 +61,8 @@ class PcaComparison:
 def contrast_with_pca(fit: Fit, dataset: Dataset) -> PcaComparison:
     """Compare a fit's unshrunk model with PCA of its data, on the analysed scale, with any gaps filled."""
     scorer, n, scaling = fit.scorer, dataset.matrix.shape[0], fit.scaling
-    values = scorer.filled(dataset) if scorer.standardized(dataset).has_gaps else dataset.matrix
     rows = np.sqrt((np.ones(n) if fit.sample_weights is None else fit.sample_weights) / n)
-    root = values.adjusted(
+    root = scorer.completed(dataset).adjusted(
         left=dataset.design.columns, right=scaling.coefficients, rows=rows, columns=1 / fit.scale, dtype="float64"
     )
     return contrast(root, fit.model(shrunk=False).orthogonal_loadings / fit.scale[:, None], is_sample=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from loadstone.matrix.blocks import Block
-from loadstone.matrix.products import ROWS, Request
+from loadstone.matrix.products import ROWS, Request, mask_product
 from loadstone.numerics.devices import to_host
 
 _STEADY = 1e-3  # a measure that varies by less than this share was equalised, and only rounding is left
@@ -15,12 +15,9 @@ def sample_sums() -> Request:
 
 
 def _sample_sums(block: Block) -> tuple[np.ndarray]:
-    block, ones = block.typed("float64"), np.ones((block.shape[1], 1))
-    counts = np.full(block.shape[0], block.shape[1])
-    if np.isnan(squares := to_host(block.squares(1, None))).any():
-        block = block.masked()
-        squares, counts = to_host(block.squares(1, None)), to_host(block.mask().times(ones))
-    return (np.column_stack([to_host(block.times(ones)), squares, counts]),)
+    block, ones = block.typed("float64").masked(), np.ones((block.shape[1], 1))
+    sums = block.times(ones), block.squares(1, None), mask_product(block, ones, ROWS)
+    return (np.column_stack([to_host(each) for each in sums]),)
 
 
 def level_and_spread(sums: np.ndarray) -> dict[str, np.ndarray]:

@@ -22,6 +22,7 @@ from loadstone.model.rotation import ROUGH_TOL
 from loadstone.numerics.arrays import largest
 from loadstone.numerics.threads import in_threads
 from loadstone.selection.n_factors import largest_possible
+from loadstone.solvers.factors import Factors
 
 NOTABLE_SHRINKAGE = 0.8  # held-out scores that spread less than this are worth a remark
 
@@ -55,6 +56,20 @@ class _Half:
     matched: np.ndarray  # (q,) false where the half has too few samples for so many factors
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class _Scoring:
+    """How one half's fit scores any half, with a row for every feature."""
+
+    score_map: np.ndarray
+    filler: Factors  # of gaps, so that nothing of the other half's fit gets into the scores
+
+    def scores(self, scaled: Standardized) -> np.ndarray:
+        """Return the scores, scaled so that lengths are deviations."""
+        own = scaled.scaling.of_active
+        Z = Factors(own(self.filler.loadings), own(self.filler.unique_variances)).completed(scaled.Z)
+        return np.asarray(Z.times(own(self.score_map)) / np.sqrt(scaled.dof))
+
+
 def selected_loadings(fit: Fit, dof: int) -> np.ndarray:
     """Tell which (p, q) loadings count as selected: those that are not zero or, in a dense fit, beyond noise."""
     if fit.method.is_sparse:
@@ -78,7 +93,7 @@ def stability(fit: Fit, dataset: Dataset, n_splits: int, seed: int, apart: Artef
 
     subset, is_random = _subset(fit, dataset.matrix, seed)
     # One float32 copy on the analysed scale serves all the halves.
-    base = fetched(subset.take(dataset.matrix)).adjusted(
+    base = fetched(subset.take(fit.scorer.limited(dataset))).adjusted(
         right=fit.mean[subset.columns, None], columns=1 / fit.scale[subset.columns], dtype="float32"
     )
     whole = standardize(base.cached(), design.take(subset.rows), None if weights is None else weights[subset.rows])
@@ -141,15 +156,15 @@ def _split(
     """Return both halves, their subspaces' cosine, and (3, q) congruences, score agreements and shrinkages."""
     halves = map(fit_half, parts)
     try:
-        a, scaled, score_map = next(halves)
-        own = _scores(scaled, score_map)
+        a, scaled, scoring = next(halves)
+        own = scoring.scores(scaled)
         del scaled  # only one half's data are held at a time
-        b, scaled, other_map = next(halves)
+        b, scaled, other = next(halves)
     except NothingVariesError:
         q = reference.shape[1]
         empty = _Half(coefficients=0 * reference, selected=0 * reference != 0, dof=0, matched=np.zeros(q, dtype=bool))
         return empty, empty, 0.0, np.zeros((3, q))
-    held_out, theirs = np.hsplit(_scores(scaled, np.hstack([score_map, other_map])), 2)
+    held_out, theirs = scoring.scores(scaled), other.scores(scaled)
     first, second = a.coefficients[is_random], b.coefficients[is_random]
     cosines = np.cos(principal_angles(first, second))
     subspace = float(np.sqrt(np.square(cosines).sum() / max(reference.any(axis=0).sum(), 1)))
@@ -159,18 +174,13 @@ def _split(
     return a, b, subspace, np.array(measures)
 
 
-def _scores(scaled: Standardized, score_map: np.ndarray) -> np.ndarray:
-    """Return a half's scores under a map with a row for every feature, scaled so that lengths are deviations."""
-    return np.asarray(scaled.Z.times(score_map[scaled.scaling.active]) / np.sqrt(scaled.dof))
-
-
 def _fit_half(
     method: Method, apart: Artefacts | None, whole: Standardized, reference: np.ndarray, rows: np.ndarray
-) -> tuple[_Half, Standardized, np.ndarray]:
-    """Return the fit to `rows`, their data, and the score map on the scale of those."""
+) -> tuple[_Half, Standardized, _Scoring]:
+    """Return the fit to `rows`, their data, and how it scores data that are standardised as those are."""
     weights, q = None if whole.weights is None else whole.weights[rows], reference.shape[1]
-    scaled = standardize_part(whole.raw.take(rows, ROWS), whole.design.take(rows), weights).supporting(q).cached()
-    fit = method.refit(scaled, min(q, largest_possible(scaled.dof, scaled.Z.shape[1])))
+    scaled = standardize_part(whole.raw.take(rows, ROWS), whole.design.take(rows), weights).cached()
+    fit = method.refit(scaled, min(q, largest_possible(scaled.usual_dof, scaled.Z.shape[1])))
     fit = apart.set_apart(fit, tol=ROUGH_TOL) if apart else fit
     order, signs = match_columns(congruence(fit.unshrunk_loadings, reference))
     matching = np.zeros((fit.n_factors, q))
@@ -182,4 +192,10 @@ def _fit_half(
         dof=scaled.design.effective_dof,
         matched=order >= 0,
     )
-    return half, scaled, fit.scaling.expanded(fit.score_map @ matching)
+    expanded, factors = fit.scaling.expanded, fit.scorer.factors
+    filler = Factors(expanded(factors.loadings), expanded(factors.unique_variances, 1.0))
+    return (
+        half,
+        scaled.shifted(scaled.scaling.shift_to(fit.scaling)),
+        _Scoring(expanded(fit.score_map @ matching), filler),
+    )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from loadstone import data, notes
+from loadstone import data, notes, progress
 from loadstone.analysis import comparison, load
 from loadstone.analysis.inputs import input_paths
 from loadstone.analysis.pipeline import run
@@ -15,7 +15,7 @@ from loadstone.cli import summaries
 from loadstone.cli.terminal import progress_shown
 from loadstone.options import Options
 from loadstone.saving.outputs import REPORT, require_usable
-from loadstone.saving.scores_file import require_place_for_scores, write_scores
+from loadstone.saving.single_file import MATRIX, SCORES, require_place, write_matrix, write_scores
 from loadstone.saving.storage import restore_projector
 
 _DEMO_CREDIT = "The data are those of Golub et al. (1999), Science 286:531, from Bioconductor's multtest (LGPL)."
@@ -38,12 +38,22 @@ def fit(options: Options, out: Path, words: Sequence[str], report: bool = True, 
 
 
 def project(results: Path, matrix: Path, out: Path, **options: Any) -> None:
-    require_place_for_scores(out := out.expanduser(), input_paths(Options(matrix, samples=options["samples"])))
+    require_place(SCORES, out := out.expanduser(), input_paths(Options(matrix, samples=options["samples"])))
     with progress_shown(), notes.collected() as told:
         projector, training, factors = restore_projector(model_path(results))
         scores = projector.project(matrix, training, **options)
         write_scores(scores, out)
     summaries.show_projection(factors, len(scores), [note.text for note in told if note.level == "warning"], out)
+
+
+def impute(results: Path, matrix: Path, out: Path, **options: Any) -> None:
+    require_place(MATRIX, out := out.expanduser(), input_paths(Options(matrix, samples=options["samples"])))
+    with progress_shown(), notes.collected() as told:
+        projector, training, _ = restore_projector(model_path(results))
+        with progress.task("Filling the gaps"):
+            write_matrix(filled := projector.impute(matrix, training, **options), out)
+    scale = "as they were given" if projector.preprocessing.transform == "none" else "on the log2 scale of the fit"
+    summaries.show_matrix(filled, f"with every gap filled. The values are {scale}", told, out)
 
 
 def compare(first: Path, second: Path) -> None:

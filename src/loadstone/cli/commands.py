@@ -36,6 +36,9 @@ Matrix = Annotated[
     Path, Argument(metavar="MATRIX", help="Delimited text, xlsx, Parquet, npy, h5ad, a Zarr store or a 10x folder.")
 ]
 Results = Annotated[Path, Argument(metavar="DIR", help="A folder that `fit` wrote.")]
+MatrixFile = Annotated[
+    Path, Option(metavar="FILE", help="The file for the matrix: .tsv or .csv, and then .gz if wanted.")
+]
 Folder = Annotated[Path, Option("--out", metavar="DIR", help="The folder for the results.")]
 
 
@@ -113,6 +116,14 @@ def project(
     """Score new samples with a fitted model."""
     with _actions() as actions:
         actions.project(results, matrix, out, misfit=misfit, **options)
+
+
+@app.command()
+@_with_options("samples", "sample_id_column", "samples_in", "layer")
+def impute(results: Results, matrix: Matrix, out: MatrixFile, **options: Any) -> None:
+    """Write the preprocessed matrix with its gaps filled."""
+    with _actions() as actions:
+        actions.impute(results, matrix, out, **options)
 
 
 @app.command()

@@ -12,6 +12,8 @@ from loadstone.analysis.comparison import Comparison
 from loadstone.checks.replication import NOTABLE_SHRINKAGE
 from loadstone.cli.terminal import console, plain
 from loadstone.errors import counted
+from loadstone.labelled_matrix import LabelledMatrix
+from loadstone.notes import Note
 from loadstone.results import Results
 
 _GRADE_STYLES = {"reproducible": "green", "technical": "yellow", "one-sample": "magenta", "weak": "dim"}
@@ -54,6 +56,17 @@ def show_projection(factors: pd.DataFrame, n: int, cautions: Sequence[str], path
     _section(out, "Projection", lines)
     _section(out, "Warnings", cautions, "yellow")
     out.print(plain(f"Scores: {path}", "bold"), soft_wrap=True)
+
+
+def show_matrix(matrix: LabelledMatrix, what: str, told: Sequence[Note], path: Path) -> None:
+    """Print what was written, and what to be careful of."""
+    out, sizes = (
+        console(),
+        f"{counted(len(matrix.sample_ids), 'sample')} × {counted(len(matrix.feature_ids), 'feature')}",
+    )
+    _section(out, "Matrix", [f"Wrote {sizes}, {what}. Samples are in {matrix.samples_in}."])
+    _section(out, "Warnings", [note.text for note in told if note.level == "warning"], "yellow")
+    out.print(plain(f"Matrix: {path}", "bold"), soft_wrap=True)
 
 
 def show_comparison(comparison: Comparison, first: Path, second: Path) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,12 +21,21 @@ _CANCELLATION = 1e-6
 _ROUNDING = {"float64": 4e-15, "float32": 1.2e-7}
 # A sparse view subtracts its offset after each product, which float32 bears up to this ratio to the spread.
 _SPARSE_OFFSET_LIMIT = 100
+_FEWEST_CELLS = 8  # a feature with fewer, and under a quarter of the median feature's, does not show its spread
+_LENT_CELLS = 3
 _SOLVED = 1e-12  # the share of its sum of squares that a regression on observed cells may still lack
 _UNSEEN = 1e-9  # an effect with less than this share of its weight on observed cells is rounding error
 
 
 class NothingVariesError(InputError):
     """Every feature is constant."""
+
+
+class Shift(NamedTuple):
+    """What a fit finds of standardised features once it has allowed for their gaps."""
+
+    coefficients: np.ndarray  # (active, k) further effects of the design
+    deviations: np.ndarray  # (active,) standard deviations
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -54,11 +64,20 @@ class Scaling:
             dtype=dtype,
         )
 
-    def shifted(self, shift: np.ndarray | None) -> "Scaling":
-        """Return the scaling that also removes these (active, k) coefficients of the standardised features."""
+    def shifted(self, shift: Shift | None) -> "Scaling":
+        """Return the scaling that goes on to standardise by what a fit has found."""
         if shift is None:
             return self
-        return replace(self, coefficients=self.coefficients + self.expanded(shift) * self.deviations[:, None])
+        coefficients = self.coefficients + self.expanded(shift.coefficients) * self.deviations[:, None]
+        return Scaling(coefficients=coefficients, deviations=self.deviations * self.expanded(shift.deviations))
+
+    def shift_to(self, other: "Scaling") -> Shift | None:
+        """Return the shift that takes this scaling to another of the same active features."""
+        if other is self:
+            return None
+        deviations = self.of_active(self.deviations)
+        coefficients = self.of_active(other.coefficients - self.coefficients) / deviations[:, None]
+        return Shift(coefficients, self.of_active(other.deviations) / deviations)
 
     def of_active(self, rows: np.ndarray) -> np.ndarray:
         """Drop the rows of the constant features, with no copy if there are none."""
@@ -75,7 +94,7 @@ class Scaling:
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Standardized:
-    """A standardised view Z, and how it was made. Each column's observed cells have mean square 1."""
+    """A standardised view Z, and how it was made. Each column has the variance 1, as far as its cells show."""
 
     Z: Matrix  # (n, active features)
     raw: Matrix  # (n, p), as stored, with any gaps as NaN
@@ -83,16 +102,25 @@ class Standardized:
     design: Design
     weights: np.ndarray | None  # (n,), with mean 1
     observed: np.ndarray  # (p,) cells that are not gaps
-    least_observed: int  # a feature with fewer takes no part
 
     @property
     def dof(self) -> int:
         return self.design.dof
 
     @property
+    def usual_dof(self) -> int:
+        """What the average feature has of `dof` beside its gaps, but enough for one factor if `dof` is."""
+        return max(round(self.dof - (self.Z.shape[0] - self.counts.mean())), min(self.dof, 2))
+
+    @property
     def counts(self) -> np.ndarray:
-        """(active,) observed cells, which is also each column's sum of squares."""
+        """(active,) observed cells."""
         return self.observed[self.scaling.active]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the active features have no gaps."""
+        return bool(self.counts.min() == self.Z.shape[0])
 
     @property
     def weighted_design(self) -> np.ndarray:
@@ -103,29 +131,22 @@ class Standardized:
         """The same, ready for many passes."""
         return replace(self, Z=self.Z.cached())
 
-    def shifted(self, shift: np.ndarray | None) -> "Standardized":
-        """The same, less the further effects of the design that a fit with gaps has found."""
+    def shifted(self, shift: Shift | None) -> "Standardized":
+        """The same, standardised by what a fit with gaps has found."""
         if shift is None:
             return self
-        Z = self.Z.adjusted(left=self.weighted_design, right=shift)
+        Z = self.Z.adjusted(left=self.weighted_design, right=shift.coefficients, columns=1 / shift.deviations)
         return replace(self, Z=Z, scaling=self.scaling.shifted(shift))
 
     def reweighted(self, weights: np.ndarray | None) -> "Standardized":
         """The same data, centred and scaled afresh under other sample weights."""
-        return standardize(self.raw, self.design, weights, self.Z.dtype, least_observed=self.least_observed)
-
-    def supporting(self, q: int) -> "Standardized":
-        """The same without features so rarely observed that `q` factors would fit them exactly, and rule the rest."""
-        least = min(2 * (q + self.design.columns.shape[1]), int(np.median(self.counts) / 2)) if self.Z.has_gaps else 0
-        if self.counts.min() >= least:
-            return self
-        return replace(self, least_observed=least).reweighted(self.weights)
+        return standardize(self.raw, self.design, weights, self.Z.dtype)
 
     def splits(self, parts: int, count: int, seed: int) -> Iterator[list[np.ndarray]]:
         """Yield the design's splits. They follow the samples when those are shuffled."""
         return self.design.splits(parts, count, seed, own_order(self.Z, ROWS))
 
-    def folds(self, seed: int, dtype: str = "float32") -> Iterator[tuple["Standardized", Matrix]]:
+    def folds(self, seed: int, dtype: str = "float32") -> Iterator[tuple["Standardized", "Standardized"]]:
         """Yield each of `FOLDS` training sets, and the samples that it lacks, standardised as it is.
 
         The design's effects are learned afresh from the training rows, or the two would share noise.
@@ -137,7 +158,9 @@ class Standardized:
 
         for held in filter(len, next(self.splits(FOLDS, 1, seed))):
             training = standardize(*part(np.delete(np.arange(Z.shape[0]), held)), dtype)
-            yield training, training.scaling.apply(*part(held), dtype).cached()
+            raw, design, weights = part(held)
+            test = training.scaling.apply(raw, design, weights, dtype).cached()
+            yield training, replace(training, Z=test, raw=raw, design=design, weights=weights)
 
 
 def standardize(
@@ -146,14 +169,13 @@ def standardize(
     weights: np.ndarray | None = None,
     dtype: str = "float32",
     feature_names: Sequence[object] | np.ndarray | None = None,
-    least_observed: int = 0,
 ) -> Standardized:
     """Regress each feature on `design` (an intercept by default) and scale what is left to unit variance.
 
     This takes one pass, and a second over any features whose spread is tiny beside their size.
     """
     design = design or Design.of(raw.shape[0])
-    coefficients, left_over, size, observed, has_gaps = _regress(raw, design.columns, weights)
+    coefficients, left_over, size, observed = _regress(raw, design.columns, weights)
     if not np.isfinite(size).all():
         raise infinite_values(np.flatnonzero(~np.isfinite(size)), raw.shape[1], feature_names)
     if (doubtful := np.flatnonzero(left_over < _CANCELLATION * size)).size:
@@ -161,21 +183,25 @@ def standardize(
         rest = rest.adjusted(left=design.columns, right=coefficients[doubtful], dtype="float64")
         correction, left_over[doubtful], *_ = _regress(rest, design.columns, weights)
         coefficients[doubtful] += correction
-    varies = (left_over > _ROUNDING[raw.dtype] ** 2 * size) & (observed >= max(least_observed, 2))
-    if (
-        has_covariates := design.columns.shape[1] > 1
-    ):  # the regression itself rounds, the more so where gaps leave a level unobserved
-        varies &= left_over > 1e-24 * size
+    # The regression on covariates itself rounds.
+    has_covariates = design.columns.shape[1] > 1
+    varies = left_over > max(_ROUNDING[raw.dtype] ** 2, 1e-24 * has_covariates) * size
+    varies &= observed >= max(min(_FEWEST_CELLS, np.median(observed) / 4), 2)
     if not varies.any():
         beyond = " beyond what the covariates explain" * has_covariates
         raise NothingVariesError(f"None of the {raw.shape[1]:,} features varies between samples{beyond}.")
-    deviations = np.sqrt(np.divide(left_over, observed, out=np.zeros(raw.shape[1]), where=varies))
-    scaling = Scaling(coefficients=coefficients, deviations=deviations)
+    variances = np.divide(left_over, observed, out=np.zeros(raw.shape[1]), where=varies)
+    if raw.limits is not None:
+        # Features that share a limit of detection share a scale, so a few cells can borrow the others' spread.
+        units, lent = raw.limits.softness**2, _LENT_CELLS * (1 - observed / raw.shape[0]) * (observed > 0)
+        borrowed = (left_over.clip(0) + lent * units * np.median((variances / units)[varies])) / np.maximum(
+            observed + lent, 1
+        )
+        variances = np.where(lent > 0, borrowed, variances)
+    scaling = Scaling(coefficients=coefficients, deviations=np.sqrt(variances))
     Z = scaling.apply(raw, design, weights, dtype)
-    Z = Z.masked() if has_gaps and not Z.has_gaps else Z
-    return Standardized(
-        Z=Z, raw=raw, scaling=scaling, design=design, weights=weights, observed=observed, least_observed=least_observed
-    )
+    Z = Z.masked() if observed[scaling.active].min() < raw.shape[0] else Z.unmasked()
+    return Standardized(Z=Z, raw=raw, scaling=scaling, design=design, weights=weights, observed=observed)
 
 
 def standardize_part(part: Matrix, design: Design, weights: np.ndarray | None = None) -> Standardized:
@@ -194,15 +220,15 @@ def infinite_values(affected: np.ndarray, p: int, names: Sequence[object] | np.n
 
 def _regress(
     raw: Matrix, design: np.ndarray, weights: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, bool]:
-    """Return each feature's coefficients, residual and total sums of squares and cell count; and if any is a gap."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return each feature's coefficients, residual and total sums of squares, and its observed cells."""
     n, k = design.shape
     with np.errstate(over="ignore"):
         cross, size, lost = raw.compute(products.moments(design, weights))
     cross[~np.isfinite(size)] = 0.0
     weighted = design if weights is None else design * weights[:, None]
     normal = design.T @ weighted
-    inverse = np.linalg.pinv(normal, hermitian=True)
+    inverse = np.linalg.pinv(normal, hermitian=True, rtol=1e-13)
     coefficients = cross @ inverse
     if (gapped := np.flatnonzero(lost[:, 0])).size:
         totals = np.where(lost[:, 0] < n, normal[0, 0] - lost[:, 1], np.inf)[gapped]
@@ -210,7 +236,7 @@ def _regress(
         if k > 1:
             own = raw.take(gapped, COLUMNS).masked().adjusted(right=coefficients[gapped, :1], dtype="float64")
             coefficients[gapped] += _own_regressions(own, design, weighted, normal, inverse)
-    return coefficients, size - np.vecdot(coefficients, cross), size, n - lost[:, 0], bool(gapped.size)
+    return coefficients, size - np.vecdot(coefficients, cross), size, n - lost[:, 0]
 
 
 def _own_regressions(

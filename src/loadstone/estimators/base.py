@@ -114,15 +114,16 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         covariance[:q, :q] = self.factor_covariance_
         loadings = np.hstack([self.loadings_ * scale[:, None], effects])
         factors = Factors.of(loadings, self.unique_variances_ * scale**2, covariance).take(scaling.active)
-        return factors.assess(Z.adjusted(columns=scaling.of_active(scaling.deviations))).log_densities
+        return factors.assess(Z.limited(None).adjusted(columns=scaling.of_active(scaling.deviations))).log_densities
 
     def impute(self, X: Any, covariates: Any = None) -> Any:
-        """Return a copy of `X` with each NaN replaced by its conditional mean. A DataFrame stays one.
+        """Return a copy of `X` with each NaN replaced by its expected value. A DataFrame stays one.
 
-        A feature that the fit never observed has no such mean, and keeps its gaps.
+        That is its mean under `predictive_model_`, given the sample's other values and, where low values go missing,
+        that it did. A feature that the fit never observed keeps its gaps.
         """
         dataset = self._accept(X, covariates)
-        values = self.scorer_.filled(dataset).to_numpy()
+        values = self.scorer_.imputed(dataset)[0].to_numpy()
         if (unobserved := np.flatnonzero(self.fit_.observed == 0)).size:
             values[:, unobserved] = dataset.matrix.take(unobserved, COLUMNS).to_numpy()
         return values if dataset.sample_ids is None else type(X)(values, index=X.index, columns=X.columns)
@@ -132,6 +133,12 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         """The fitted model, on the input scale."""
         check_is_fitted(self, "fit_")
         return self.fit_.model()
+
+    @property
+    def predictive_model_(self) -> FactorModel:
+        """The model to expect of new samples, on the input scale. Its factors are not those of `model_`."""
+        check_is_fitted(self, "fit_")
+        return self.fit_.predictive_model()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the factors' names, F1 to Fq."""

@@ -117,7 +117,7 @@ def _root(model: FactorModel, X: Any, covariance: Any, covariates: Any) -> Matri
     if X is None:
         return as_matrix(sparse.vstack([model.orthogonal_loadings.T, sparse.diags_array(model.unique_variances**0.5)]))
     scaled = accept(X).standardized()
-    if scaled.Z.has_gaps or covariates is not None:
+    if not scaled.is_complete or covariates is not None:
         raise InputError("With gaps or covariates, pass the fitted estimator rather than its model_.")
     n = scaled.raw.shape[0]
     return scaled.raw.adjusted(right=scaled.scaling.coefficients, rows=np.full(n, n**-0.5), dtype="float64")

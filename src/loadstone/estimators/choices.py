@@ -10,12 +10,19 @@ from loadstone.estimators.penalized import PenalizedFactorAnalysis
 from loadstone.fitting.path import PenaltyPath, path_of
 from loadstone.priors import Penalty, prior_named
 from loadstone.selection.n_factors import MOST_FACTORS, FactorCount
+from loadstone.selection.observation import MISSING
 from loadstone.selection.rules import RULES, count_factors
 from loadstone.selection.strength import GRID_SIZE
 
 
 def choose_n_factors(
-    X: Any, method: str = "balanced", *, covariates: Any = None, max_factors: int = MOST_FACTORS, random_state: Any = 0
+    X: Any,
+    method: str = "balanced",
+    *,
+    covariates: Any = None,
+    missing: str = "auto",
+    max_factors: int = MOST_FACTORS,
+    random_state: Any = 0,
 ) -> FactorCount:
     """Choose the number of factors, which may be zero. Every rule works on standardised features.
 
@@ -27,11 +34,13 @@ def choose_n_factors(
         eigenvalue ratio, and "held-out" is cross-validated likelihood. Beyond 10 million cells, those four
         use a subsample, and the result's `note` says so.
     covariates : known effects to remove first, as in `FactorAnalysis.fit`.
+    missing : as in `FactorAnalysis`. It bears on the default rule alone.
     max_factors : the most to count.
     """
     require_choice("method", method, RULES)
+    require_choice("missing", missing, MISSING)
     most, seed = require_count("max_factors", max_factors, 1), seed_of(random_state)
-    return count_factors(accept(X, covariates), method, most, seed)
+    return count_factors(accept(X, covariates), method, most, seed, missing)
 
 
 def penalty_path(
@@ -54,8 +63,8 @@ def penalty_path(
     strengths : the strengths to fit. By default there are `n_strengths`, from an eighth of the noise level to
         where every factor is emptied, or from 0.01 to 10 for ridge.
     covariates : (n, k) known effects to remove first.
-    **options : `standardize`, `weights`, `correlated`, `sample_noise`, `l1_ratio`, `concavity`, `tol` (0.003 by
-        default), `max_iter` and `random_state`, as in `PenalizedFactorAnalysis`.
+    **options : `standardize`, `weights`, `correlated`, `sample_noise`, `missing`, `l1_ratio`, `concavity`, `tol`
+        (0.003 by default), `max_iter` and `random_state`, as in `PenalizedFactorAnalysis`.
     """
     prior_named(penalty, among=Penalty)
     if refused := sorted({"strength", "n_init"} & options.keys()):

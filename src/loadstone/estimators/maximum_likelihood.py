@@ -18,6 +18,7 @@ class FactorAnalysis(FactorEstimator):
     standardize : whether the analysed scale, on which the rotation acts, has unit variances or the input's.
         Σ is the same either way.
     sample_noise : "equal", or "estimate" to weight each sample by the inverse of its noise variance.
+    missing : "auto" learns whether low values go missing more often. "random" takes it that they do not.
     kaiser : whether to rotate rows of unit length. That gives features of pure noise full weight.
     tol : how many nats of total log-likelihood the fit may end short of the optimum. None is 0.02, or rounding
         error for a small problem. Below 0.001 all products are in float64.
@@ -28,6 +29,7 @@ class FactorAnalysis(FactorEstimator):
     ----------
     loadings_, unique_variances_, factor_covariance_ : (p, q), (p,) and (q, q), on the analysed scale.
     model_ : the `FactorModel`, on the input scale.
+    predictive_model_ : the `FactorModel` to expect of new samples, on the input scale.
     mean_, scale_ : (p,) the analysed scale is ``(X - mean_) / scale_``.
     sample_weights_ : (n,) with mean 1. If they come from a subsample of the features, `sample_weights_note_` says so.
     n_factors_, n_iter_, converged_ : what was fitted, and how that went.
@@ -45,6 +47,7 @@ class FactorAnalysis(FactorEstimator):
         rotation: str | None = "varimax",
         standardize: bool = True,
         sample_noise: str = "equal",
+        missing: str = "auto",
         kaiser: bool = False,
         tol: float | None = None,
         max_iter: int = 1000,
@@ -54,6 +57,7 @@ class FactorAnalysis(FactorEstimator):
         self.rotation = rotation
         self.standardize = standardize
         self.sample_noise = sample_noise
+        self.missing = missing
         self.kaiser = kaiser
         self.tol = tol
         self.max_iter = max_iter

@@ -29,6 +29,7 @@ class PenalizedFactorAnalysis(FactorEstimator):
         values. The objective, and so the strength, then apply to each feature over its noise deviation.
     correlated : whether to ask only for factors of unit variance. None is True for "adaptive" alone.
     sample_noise : "equal", or "estimate" to weight each sample by the inverse of its noise variance.
+    missing : "auto" learns whether low values go missing more often. "random" takes it that they do not.
     n_init : the number of starts. The first is the principal components after varimax, the others are random
         rotations of it, and the lowest objective wins.
     l1_ratio : the share of the elastic net's strength that is the lasso's.
@@ -54,7 +55,7 @@ class PenalizedFactorAnalysis(FactorEstimator):
         its loadings with those of the best start.
     record_ : how the fit was made, as plain JSON values.
     mean_, scale_, sample_weights_, n_factors_, n_factors_choice_, n_iter_, converged_, floor_features_, scorer_ :
-        as in `FactorAnalysis`.
+        as in `FactorAnalysis`, and so is `predictive_model_`.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class PenalizedFactorAnalysis(FactorEstimator):
         weights: Any = None,
         correlated: bool | None = None,
         sample_noise: str = "equal",
+        missing: str = "auto",
         n_init: int = 1,
         l1_ratio: float = 0.5,
         concavity: float = 3,
@@ -81,6 +83,7 @@ class PenalizedFactorAnalysis(FactorEstimator):
         self.weights = weights
         self.correlated = correlated
         self.sample_noise = sample_noise
+        self.missing = missing
         self.n_init = n_init
         self.l1_ratio = l1_ratio
         self.concavity = concavity

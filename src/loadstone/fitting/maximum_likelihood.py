@@ -14,11 +14,13 @@ from loadstone.fitting.result import Fit, Method
 from loadstone.fitting.steps import possible, warn_of_doubts, warn_unless
 from loadstone.model.orientation import factor_variances
 from loadstone.model.rotation import ROTATIONS, ROUGH_TOL, find_rotation
+from loadstone.numerics.deferred import Deferred
 from loadstone.selection.n_factors import count_from_root
 from loadstone.solvers.common_factors import fit_common_factors, fit_root, precision_for, rough_tol
 from loadstone.solvers.compression import root_of_covariance
 from loadstone.solvers.fit_test import FitTest, fit_test, model_dof
 from loadstone.solvers.likelihood import Optimum
+from loadstone.solvers.predictive import Training
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -68,7 +70,8 @@ class MaximumLikelihood(Method):
         jacobian = -n * np.log(scaling.of_active(deviations)).sum()
         found = self._finished(optimum, scaling, Coding(), jacobian, fit_test(optimum, n, n - 1))
         warn_of_doubts(found, covariance)
-        return replace(found, count=count)
+        predictive = Deferred(Training.without_data(found.scorer.factors, scaling, n).predictive)
+        return replace(found, count=count, predictive=predictive)
 
     def _finished(
         self, optimum: Optimum, scaling: Scaling, coding: Coding, jacobian: float, test: FitTest | None
@@ -100,6 +103,7 @@ class MaximumLikelihood(Method):
 
     def _rotated(self, optimum: Optimum, scaling: Scaling, coding: Coding, **options: float) -> Fit:
         """Rotate on the analysed scale. The scores are the factors' posterior means."""
+        scaling = scaling.shifted(optimum.shift)
         factors, units = optimum.factors, self.units(scaling)
         loadings, score_map = factors.loadings, factors.score_map()
         analysed = loadings if self.standardize else loadings * units[:, None]
@@ -110,7 +114,7 @@ class MaximumLikelihood(Method):
             phi, settled = rotation.factor_covariance, rotation.converged
         return Fit.of(
             self,
-            scaling.shifted(optimum.shift),
+            scaling,
             loadings,
             factors.unique_variances,
             coding=coding,

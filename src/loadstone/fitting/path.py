@@ -42,7 +42,7 @@ def path_of(
     dataset: Dataset, method: Penalized, strengths: list[float] | None = None, count: int = GRID_SIZE
 ) -> PenaltyPath:
     """Fit the method's penalty at increasing `strengths`, or else at `count` of them, each from its neighbour."""
-    scaled, q, _ = settled(dataset, method)
+    scaled, _, q, _ = settled(dataset, method)
     search = method.search(method.problem(scaled, q), q, cast(Penalty, method.prior))
     problem, family = search.problem, search.family
     scores = first_scores(problem, q, search.seed)
@@ -52,7 +52,7 @@ def path_of(
         penalties = [family.at(strength).rescaled(1 / problem.unit) for strength in strengths]
     errors = search.held_out_errors(penalties, 1)
 
-    units = method.units(scaled.scaling)
+    units = method.units(problem.scaled.scaling)
     weights = (units / units.max()) ** 2
     counts, active, unsettled = np.zeros(len(penalties), int), np.zeros(len(penalties), int), 0
     shrunk, refit = np.zeros((2, len(penalties)))

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from loadstone import notes
-from loadstone.dataset.standardization import Standardized
+from loadstone.dataset.standardization import Scaling, Standardized
 from loadstone.errors import InputError, counted, examples, require_count, require_strength
 from loadstone.fitting.result import Fit, Method
 from loadstone.fitting.steps import warn_unless
@@ -83,6 +83,7 @@ class Penalized(Method):
 
     def solve(self, scaled: Standardized, q: int) -> Fit:
         problem, prior, tol = self.problem(scaled, q), self.prior, self.tol or self.prior.tol
+        scaled = problem.scaled
         if isinstance(prior, Penalty):
             if isinstance(self.strength, str):
                 prior = self.search(problem, q, prior).choose(self.strength)
@@ -111,18 +112,21 @@ class Penalized(Method):
 
     def problem(self, scaled: Standardized, q: int, tol: float | None = None) -> Problem:
         """Give each feature's loss its scale. Any model of the noise and the gaps is fitted to within `tol` nats."""
-        by_noise, active = isinstance(self.weights, str), scaled.scaling.active
-        scales = np.ones(len(active)) if self.learns else None if by_noise else self.units(scaled.scaling)
-        if not by_noise and self.weights is not None:
-            variances, p = finite_copy(self.weights, "weights"), scaled.raw.shape[1]
-            if variances.shape != (p,) or (variances[active] <= 0).any():
-                raise InputError(
-                    f"weights must hold a positive noise variance for each of the {p:,} features, but has the shape "
-                    f"{variances.shape} and a least value of {variances.min(initial=np.inf):.3g}."
-                )
-            scales = scales / np.sqrt(variances[active])
+        by_noise = isinstance(self.weights, str)
         tol = tol or (precision_for(scaled.Z.shape, None)[0] if by_noise else rough_tol(scaled))
-        return prepare(scaled, q, scales, tol=tol, seed=self.seed)
+        return prepare(scaled, q, None if by_noise and not self.learns else self._scales, tol=tol, seed=self.seed)
+
+    def _scales(self, scaling: Scaling) -> np.ndarray:
+        active, p = scaling.active, len(scaling.deviations)
+        if self.learns or self.weights is None:
+            return np.ones(len(active)) if self.learns else self.units(scaling)
+        variances = finite_copy(self.weights, "weights")
+        if variances.shape != (p,) or (variances[active] <= 0).any():
+            raise InputError(
+                f"weights must hold a positive noise variance for each of the {p:,} features, but has the shape "
+                f"{variances.shape} and a least value of {variances.min(initial=np.inf):.3g}."
+            )
+        return np.asarray(self.units(scaling) / np.sqrt(variances[active]))
 
     def search(self, problem: Problem, q: int, penalty: Penalty) -> StrengthSearch:
         return StrengthSearch(problem, q, penalty, self.is_correlated, self.max_iter, self.seed)

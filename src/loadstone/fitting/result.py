@@ -14,7 +14,10 @@ from loadstone.fitting.scorer import Scorer
 from loadstone.model.factor_model import FactorModel
 from loadstone.model.orientation import factor_variances, orient
 from loadstone.notes import Note
+from loadstone.numerics.deferred import Deferred
+from loadstone.observations.observation import Observation
 from loadstone.selection.n_factors import FactorCount
+from loadstone.selection.observation import MISSING
 from loadstone.solvers.factors import FLOOR, Factors
 from loadstone.solvers.fit_test import FitTest
 
@@ -30,6 +33,7 @@ class Method(ABC):
     n_factors: int | str = "auto"
     standardize: bool = True
     sample_noise: str = "equal"
+    missing: str = "auto"
     tol: float | None = None
     max_iter: int = 1000
     seed: int = 0
@@ -38,6 +42,7 @@ class Method(ABC):
         if not (isinstance(self.n_factors, str) and self.n_factors == "auto"):
             require_count("n_factors", self.n_factors, 0, '"auto" or ')
         require_choice("sample_noise", self.sample_noise, ("equal", "estimate"))
+        require_choice("missing", self.missing, MISSING)
         require_count("max_iter", self.max_iter, 1)
         require_flag("standardize", self.standardize)
         if self.tol is not None and not (is_number(self.tol) and self.tol > 0):
@@ -95,6 +100,8 @@ class Fit:
     count: FactorCount | None = None  # the evidence, if the number of factors was chosen
     observed: np.ndarray = field(default_factory=lambda: np.empty(0))  # (p,) cells of each feature that were no gaps
     artefact_variances: np.ndarray | float = 0.0  # (p,) what the factors that were set apart as artefacts carry
+    observation: Observation = field(default_factory=Observation)
+    predictive: Deferred[Factors] | None = None  # of the standardised active features; a rough refit has none
     test: FitTest | None = None
     inclusion: np.ndarray | None = None  # (p, q) probabilities that the loadings are not zero
     objectives: tuple[list[float], ...] = ()  # of a descent: at each step, for each start
@@ -172,6 +179,11 @@ class Fit:
         unique, scale = self.unique_variances if shrunk else self.unshrunk_variances, self.scale
         return FactorModel(loadings * scale[:, None], unique * scale**2, self.factor_covariance, self.mean)
 
+    def predictive_model(self) -> FactorModel:
+        """The model of a new sample with average covariates, on the input scale."""
+        factors = self.scorer.on_input_scale(self.scorer.predictive())
+        return FactorModel(factors.loadings, factors.unique_variances, mean=self.mean)
+
     @cached_property
     def scorer(self) -> Scorer:
         """The part that new samples need, and that is saved."""
@@ -180,4 +192,12 @@ class Fit:
         factors = Factors.of(
             loadings, self.scaling.of_active(self.unshrunk_variances) / units**2, self.factor_covariance
         )
-        return Scorer(scaling=self.scaling, coding=self.coding, score_map=self.score_map, factors=factors)
+        predictive = self.predictive or Deferred.ready(factors)
+        return Scorer(
+            scaling=self.scaling,
+            coding=self.coding,
+            score_map=self.score_map,
+            factors=factors,
+            predictive=predictive,
+            observation=self.observation,
+        )

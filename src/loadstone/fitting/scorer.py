@@ -1,15 +1,24 @@
 """The stored linear map from profiles to scores: all that a fitted model needs to handle new samples."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
 from loadstone.dataset.covariates import Coding
+from loadstone.dataset.design import Design
 from loadstone.dataset.standardization import Scaling, infinite_values
 from loadstone.dataset.views import Dataset
 from loadstone.errors import InputError
 from loadstone.matrix import Matrix, products
-from loadstone.solvers.factors import Factors
+from loadstone.numerics.deferred import Deferred
+from loadstone.observations.observation import Observation
+from loadstone.observations.working import Prediction, completed
+from loadstone.solvers.detection import sample_limits
+from loadstone.solvers.factors import Factors, SampleFit
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -19,10 +28,12 @@ class Scorer:
     scaling: Scaling
     coding: Coding
     score_map: np.ndarray  # (active, q): scores = Z @ score_map
-    factors: Factors  # fills gaps and judges fit; unshrunk, whatever the penalty
+    factors: Factors  # fills the gaps of a sample that is scored; unshrunk, whatever the penalty
+    predictive: Deferred[Factors]  # imputes, and judges the fit of new samples
+    observation: Observation = field(default_factory=Observation)  # of all p features
 
     def scores(self, dataset: Dataset) -> np.ndarray:
-        """Return (n, q) scores. A gap counts as its conditional mean, given the sample's observed values."""
+        """Return (n, q) scores. A gap counts as its conditional mean, given all that was seen of the sample."""
         Z = self.scaling.apply(dataset.matrix, dataset.design)
         # The column of ones shows up any NaN or infinity, so that complete data take a single pass.
         with np.errstate(invalid="ignore", over="ignore"):
@@ -31,29 +42,80 @@ class Scorer:
             return np.ascontiguousarray(scores[:, :-1])
         return np.asarray(self.factors.completed(self.standardized(dataset)).times(self.score_map))
 
-    def standardized(self, dataset: Dataset) -> Matrix:
-        """Return the standardised active features in float64, with any gaps masked. Infinities are refused."""
+    def assessed(self, dataset: Dataset) -> tuple[Matrix, SampleFit]:
+        """Return the standardised view and how its rows stand. That is one pass, unless it meets a gap."""
+        return self._measured(dataset, self.factors.assess, lambda rows: rows.distances)
+
+    def misfits(self, dataset: Dataset) -> tuple[Matrix, np.ndarray]:
+        """Return the standardised view and its (n,) misfits under the predictive model, at the same cost."""
+        return self._measured(dataset, self.predictive().misfits, lambda misfits: misfits)
+
+    def _measured(
+        self, dataset: Dataset, measure: Callable[[Matrix], T], sums: Callable[[T], np.ndarray]
+    ) -> tuple[Matrix, T]:
         Z = self.scaling.apply(dataset.matrix, dataset.design)
         with np.errstate(invalid="ignore", over="ignore"):
-            if np.isnan(squares := Z.compute(products.column_squares())[0]).any():
-                Z = Z.masked()
-                (squares,) = Z.compute(products.column_squares())
-        if (infinite := self.scaling.active[np.isinf(squares)]).size:
-            raise infinite_values(infinite, dataset.matrix.shape[1], dataset.view.feature_ids)
-        return Z
+            if np.isfinite(sums(found := measure(Z))).all():
+                return Z, found
+        return (Z := self.standardized(dataset)), measure(Z)
 
-    def filled(self, dataset: Dataset) -> Matrix:
-        """Return the values on their own scale, in float64, with each gap at its conditional mean."""
-        scaling, means = self.scaling, self.factors.assess(self.standardized(dataset)).means
-        right = np.hstack([scaling.expanded(self.factors.loadings) * scaling.deviations[:, None], scaling.coefficients])
-        return (
-            dataset.matrix.dense().adjusted(dtype="float64").filled(np.hstack([means, dataset.design.columns]), right)
+    def standardized(self, dataset: Dataset) -> Matrix:
+        """Return the active features of `observed`, standardised, in float64."""
+        return self.scaling.apply(self.observed(dataset), dataset.design)
+
+    def observed(self, dataset: Dataset) -> Matrix:
+        """Return the values with any gaps masked, and with each sample's limit of detection. Infinities are refused."""
+        raw = dataset.matrix.adjusted(dtype="float64")
+        with np.errstate(invalid="ignore", over="ignore"):
+            if is_gapped := np.isnan(squares := raw.compute(products.column_squares())[0]).any():
+                (squares,) = raw.masked().compute(products.column_squares())
+        if (infinite := np.flatnonzero(np.isinf(squares) & (self.scaling.deviations > 0))).size:
+            raise infinite_values(infinite, raw.shape[1], dataset.view.feature_ids)
+        return self.limited(dataset).masked() if is_gapped else dataset.matrix
+
+    def limited(self, dataset: Dataset) -> Matrix:
+        """Return the values as they are, with each sample's limit of detection. That is free if there is none."""
+        own = sample_limits(self.observation, dataset.matrix, dataset.design, self.scaling, self.factors)
+        return self.observation.applied(dataset.matrix, *own)
+
+    def predictors(self, factors: Factors, raw: Matrix, design: Design) -> np.ndarray:
+        """Return what predicts the `observed` values `raw`: the (n, r + k) means of `factors`, and the design."""
+        return np.hstack([factors.assess(self.scaling.apply(raw, design).cached()).means, design.columns])
+
+    def prediction(self, factors: Factors, predictors: np.ndarray) -> Prediction:
+        """Return what some samples' `predictors` imply for all p features, on the input scale."""
+        own = self.on_input_scale(factors)
+        return Prediction(predictors, np.hstack([own.loadings, self.scaling.coefficients]), own.unique_variances)
+
+    def completed(self, dataset: Dataset) -> Matrix:
+        """Return the values on their own scale, with any gaps filled as for scoring."""
+        if (raw := self.observed(dataset)) is dataset.matrix:
+            return raw
+        return completed(raw, self.prediction(self.factors, self.predictors(self.factors, raw, dataset.design)))
+
+    def imputed(self, dataset: Dataset, judged_by: Dataset | None = None) -> tuple[Matrix, np.ndarray]:
+        """Return the values in float64 with each gap at its best guess, and the predictive model's predictors.
+
+        Those come from `judged_by`, if it is given: the same data with their wildest values capped.
+        """
+        raw, factors = self.observed(judged_by or dataset), self.predictive()
+        predictors = self.predictors(factors, raw, dataset.design)
+        raw = dataset.matrix.dense().adjusted(dtype="float64").masked().limited(raw.limits)
+        curve, scaling = self.observation.curve, self.scaling
+        floor = None if curve is None else curve.floor(scaling.coefficients[:, 0], scaling.deviations**2)
+        return completed(raw, self.prediction(factors, predictors), floor), predictors
+
+    def on_input_scale(self, factors: Factors) -> Factors:
+        """Return a model of the standardised active features as one of all p, in their own units."""
+        expanded, deviations = self.scaling.expanded, self.scaling.deviations
+        return Factors(
+            expanded(factors.loadings) * deviations[:, None], expanded(factors.unique_variances) * deviations**2
         )
 
     def restricted(self, present: np.ndarray) -> "Scorer":
         """Return the scorer for data that hold only `present`: a (p,) mask, or positions in the data's order.
 
-        The absent ones count as gaps in every sample, without a dense matrix of NaN.
+        The absent ones count as gaps at random in every sample, without a dense matrix of NaN.
         """
         scaling, is_active = self.scaling, self.scaling.deviations > 0
         seen = (np.cumsum(is_active) - 1)[present][is_active[present]]
@@ -68,4 +130,6 @@ class Scorer:
             scaling=Scaling(coefficients=scaling.coefficients[present], deviations=scaling.deviations[present]),
             score_map=self.score_map[seen] + factors.score_map() @ (absent_loadings.T @ absent_map),
             factors=factors,
+            predictive=Deferred(lambda: self.predictive().take(seen)),
+            observation=self.observation.take(present),
         )

@@ -2,47 +2,71 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from loadstone import memory, notes
 from loadstone.dataset.standardization import Standardized
 from loadstone.dataset.views import Dataset
 from loadstone.errors import InputError, counted, examples
+from loadstone.fitting.gap_notes import tell_of_gaps
 from loadstone.fitting.result import Fit, Method
+from loadstone.matrix.sources import fetched
+from loadstone.numerics.deferred import Deferred
+from loadstone.observations.observation import Observation
 from loadstone.selection import sample_noise
 from loadstone.selection.gapped_count import default_count
 from loadstone.selection.n_factors import FactorCount, largest_possible
+from loadstone.selection.observation import observed
 from loadstone.solvers.factors import FLOOR
-
-_EXTRAPOLATED = 2.0  # a feature's common variance, over the whole variance of its observed cells
+from loadstone.solvers.predictive import Training, is_small
 
 
 def fit(dataset: Dataset, method: Method) -> Fit:
     """Fit `dataset`. What is told on the way stays in the fit's `notes` too."""
     with dataset.matrix.threading(), notes.collected(pass_on=True) as told:
-        scaled, q, count = settled(dataset, method)
+        scaled, observation, q, count = settled(dataset, method)
+        if is_small(scaled.Z.shape):
+            scaled = scaled.cached()  # one copy serves the solver and the predictive model
         found = method.solve(scaled, q)
         warn_of_doubts(found, dataset)
-    return replace(found, notes=tuple(told), sample_weights=scaled.weights, count=count, observed=scaled.observed)
+        tell_of_gaps(observation, scaled, dataset, method.missing)
+    return replace(
+        found,
+        notes=tuple(told),
+        sample_weights=scaled.weights,
+        count=count,
+        observed=scaled.observed,
+        observation=observation,
+        predictive=Deferred(_training(found, scaled).predictive),
+    )
 
 
-def settled(dataset: Dataset, method: Method) -> tuple[Standardized, int, FactorCount | None]:
-    """Return the data to solve for, the number of factors, and the evidence for it if it was chosen."""
+def _training(found: Fit, scaled: Standardized) -> Training:
+    """Keep what the predictive model will need. It must not hang on the caller's array, file or cluster."""
+    data = None
+    if is_small(scaled.Z.shape):
+        own = replace(scaled, Z=fetched(scaled.Z).cached())
+        data = own.shifted(scaled.scaling.shift_to(found.scaling)).Z, scaled.weighted_design
+    deviations, n = found.scaling.of_active(found.scaling.deviations), scaled.Z.shape[0]
+    return Training(
+        factors=found.scorer.factors, deviations=deviations, counts=scaled.counts, n=n, dof=scaled.dof, data=data
+    )
+
+
+def settled(dataset: Dataset, method: Method) -> tuple[Standardized, Observation, int, FactorCount | None]:
+    """Return the data to solve for, how they are seen, the number of factors, and its evidence if it was chosen."""
     scaled, count = dataset.standardized(method.dtype(dataset.matrix.shape)), None
+    observation = Observation()
+    if method.missing == "auto":
+        observation, scaled = observed(scaled, dataset.traits, method.seed)
     weighted, automatic = method.sample_noise == "estimate", method.n_factors == "auto"
     q = 0 if automatic else possible(int(method.n_factors), scaled.dof, scaled.Z.shape[1])
-    scaled = scaled.supporting(q)
     even = sample_noise.balance(scaled) if weighted or automatic else scaled
     if automatic:
         count = default_count(even, seed=method.seed).announced()
         q = count.n_factors
     memory.require_room_for_results(*dataset.matrix.shape, q, method.shrinks)
-    scaled = (even if weighted else scaled).supporting(q)
-    sizes = scaled.dof, scaled.Z.shape[1]
-    q = min(q, largest_possible(*sizes)) if automatic else possible(q, *sizes)
-    scaled = sample_noise.refine(scaled, q, method.seed) if weighted else scaled
+    scaled = sample_noise.refine(even, q, method.seed) if weighted else scaled
     dataset.warn_of_constants(scaled.scaling.deviations)
-    return scaled, q, count
+    return scaled, observation, q, count
 
 
 def possible(q: int, dof: int, p: int) -> int:
@@ -63,15 +87,6 @@ def warn_of_doubts(found: Fit, dataset: Dataset) -> None:
             f"({examples(names)}). Too many factors, a duplicated feature or an outlier is the usual cause."
         )
         notes.warn("unique variance floor", text, features=names)
-    # Only a fit with gaps can give a feature more variance than it shows.
-    common = np.einsum("jk,jk->j", *[found.scorer.factors.loadings] * 2)
-    if names := dataset.features(found.scaling.active[common > _EXTRAPOLATED]):
-        text = (
-            f"The loadings and filled values of {counted(len(names), 'feature')} are extrapolated and may be far off "
-            f"({examples(names)}): their gaps fall in the few samples that make some factor. Fit fewer factors, or use "
-            'sample_noise="estimate".'
-        )
-        notes.warn("extrapolation", text, features=names)
 
 
 def warn_unless(converged: bool, n_iter: int) -> None:

@@ -24,7 +24,7 @@ class DenseBlock:
     """Dense values. Gaps are NaN until `masked` turns them into zeros and a mask."""
 
     values: Array
-    observed: Array | None = None  # 1 for an observed cell and 0 for a gap, typed as `values`
+    observed: Array | None = None  # 1 for an observed cell and 0 for a gap, or a weight between; typed as `values`
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -68,11 +68,12 @@ class DenseBlock:
         return DenseBlock(self.observed)
 
     def masked(self) -> "DenseBlock":
-        """Turn NaN into zeros and a mask."""
+        """Turn any NaN into zeros and a mask."""
         if self.observed is not None:
             return self
         xp = namespace(self.values)
-        gaps = xp.isnan(self.values)
+        if not xp.any(gaps := xp.isnan(self.values)):
+            return self
         return DenseBlock(xp.where(gaps, zeros((), self.values), self.values), like(~gaps, self.values))
 
     def unmasked(self) -> "DenseBlock":
@@ -84,10 +85,10 @@ class DenseBlock:
 
     def filled(self, left: Array, right: Array) -> "DenseBlock":
         """Fill the gaps from ``left @ right.T``."""
-        block = self.masked()
-        assert block.observed is not None
-        guess = like(left, block.values) @ like(right, block.values).T
-        return DenseBlock(block.values + guess * (1 - block.observed))
+        if self.observed is None:
+            return self
+        guess = like(left, self.values) @ like(right, self.values).T
+        return DenseBlock(self.values + guess * (1 - self.observed))
 
     def adjusted(
         self, left: Array | None, right: Array | None, rows: Array | None, columns: Array | None, dtype: str
@@ -178,7 +179,9 @@ class SparseBlock:
             total += ((self.left @ (self.right.T @ weighted) - 2 * (self.values @ weighted)) * self.left).sum(1)
         return total
 
-    def masked(self) -> DenseBlock:
+    def masked(self) -> Self:
+        if not np.isnan(self.values.data).any():
+            return self
         raise InputError(
             "The sparse matrix holds NaN. In a sparse matrix an absent cell is a zero, and gaps cannot be "
             "fitted. Pass a dense array if these values are missing."

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from loadstone.matrix.blocks import Block, DenseBlock
+from loadstone.model.posterior import pair_index, pair_products
 from loadstone.numerics.arrays import cuts
-from loadstone.numerics.devices import Array, cast, is_single, like, namespace, zeros
+from loadstone.numerics.devices import Array, cast, is_single, like, namespace, to_host, zeros
 
 ROWS, COLUMNS = 0, 1
 # An operand, and the axis of Z that its first axis runs along (None if every strip needs all of it).
 Operand = tuple[Any, int | None]
 
+_PAIRED_VECTORS = 24
 _GRAM_CELLS = 2**20  # cells made dense or scaled at a time, to bound the copy
 
 
@@ -42,12 +44,17 @@ def t_times(U: Array) -> Request:
 
 def mask_times(V: Array) -> Request:
     """M V, for the mask M of observed cells."""
-    return Request(lambda block, V: (block.mask().times(V),), ((V, COLUMNS),), (ROWS,))
+    return Request(lambda block, V: (mask_product(block, V, ROWS),), ((V, COLUMNS),), (ROWS,))
 
 
 def mask_t_times(U: Array) -> Request:
     """Mᵀ U, for the mask M of observed cells."""
-    return Request(lambda block, U: (block.mask().t_times(U),), ((U, ROWS),), (COLUMNS,))
+    return Request(lambda block, U: (mask_product(block, U, COLUMNS),), ((U, ROWS),), (COLUMNS,))
+
+
+def row_grams(V: np.ndarray) -> Request:
+    """(n, k, k) Vᵀ diag(m) V, for each row m of the mask."""
+    return Request(_row_grams, ((V, COLUMNS),), (ROWS,))
 
 
 def row_squares(weights: Array | None = None) -> Request:
@@ -86,6 +93,28 @@ def seen_t_times(left: Array, right: Array, U: Array) -> Request:
     """(M ∘ left rightᵀ)ᵀ U: the products of a low-rank matrix that has the same gaps."""
     operands = (left, ROWS), (right, COLUMNS), (U, ROWS)
     return Request(lambda block, left, right, U: (block.seen(left, right).t_times(U),), operands, (COLUMNS,))
+
+
+def mask_product(block: Block, vectors: Array, axis: int) -> Array:
+    """Return the mask's products that run along `axis`. A block without gaps needs no mask."""
+    if block.observed is not None:
+        return (
+            DenseBlock(block.observed).times(vectors) if axis == ROWS else DenseBlock(block.observed).t_times(vectors)
+        )
+    sums = np.tile(to_host(vectors).sum(axis=0), (block.shape[axis], 1))
+    return like(sums, block.values) if isinstance(block, DenseBlock) else sums
+
+
+def _row_grams(block: DenseBlock, V: np.ndarray) -> tuple[Array]:
+    k = V.shape[1]
+    if k <= _PAIRED_VECTORS:
+        return (to_host(mask_product(block, pair_products(V), ROWS))[:, pair_index(k)],)
+    # The pairs of many vectors would be far larger than the data. Take what each row lacks from the whole.
+    lacking, grams = 1 - to_host(block.mask().values), np.tile(V.T @ V, (block.shape[0], 1, 1))
+    for gram, row in zip(grams, lacking, strict=True):
+        lost = V[row > 0] * np.sqrt(row[row > 0])[:, None]
+        gram -= lost.T @ lost
+    return (grams,)
 
 
 def _gram(block: Block, axis: int, scales: Array | None, in_float64: bool) -> tuple[Array]:

@@ -59,8 +59,10 @@ def fetched(part: Matrix) -> Matrix:
     """Bring stored values from a cluster to this process. Many small fits there would mostly wait for the scheduler."""
     if part.place != "cluster":
         return part
+    if part.has_gaps:
+        return as_matrix(part.with_nan()).masked().limited(part.limits)
     if part.density is None:
-        return as_matrix(part.to_numpy())
+        return as_matrix(part.to_numpy()).limited(part.limits)
     positions = tuple((np.arange(length, dtype=np.int32), axis) for axis, length in enumerate(part.shape))
     values, rows, columns = part.compute(Request(_entries, positions, (part.axis,) * 3))
     return as_matrix(sparse.csr_array((values, (rows, columns)), shape=part.shape))

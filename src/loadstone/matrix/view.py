@@ -12,6 +12,7 @@ import numpy as np
 from loadstone import memory
 from loadstone.matrix import products
 from loadstone.matrix.blocks import Block, DenseBlock, Elementwise
+from loadstone.matrix.limits import Limits
 from loadstone.matrix.products import COLUMNS, ROWS, Operand, Request
 from loadstone.matrix.stores import LocalStore, Store, holding
 from loadstone.numerics.arrays import cuts
@@ -22,6 +23,7 @@ GRAM_LIMIT = 2_000  # the longest side for which an n × n or p × p matrix is e
 SMALL_GRAM = 2**18  # cells of such a matrix that cost nothing to hold, however sparse the data are
 
 _VECTORS_PER_READ = 448  # a pass over a file or a cluster costs as much as products with so many vectors
+_ONE_STRIP_CELLS = 2**19  # work on so few cells stays in the processor's cache
 _SMALL_BYTES = 2**26  # below this, asking whether a copy fits costs more than the copy
 
 
@@ -37,6 +39,7 @@ class Matrix:
     place: Literal["memory", "disk", "cluster"]
     density: float | None = None  # the share of cells that are stored, if the blocks are sparse
     has_gaps: bool = False  # whether the blocks carry a mask; see `masked`
+    limits: Limits | None = None  # if gaps are likelier at low values
     is_cached: bool = False
 
     @property
@@ -99,6 +102,16 @@ class Matrix:
             return np.full(self.shape[0], float(self.shape[1]))
         return np.asarray(self.compute(products.mask_times(np.ones((self.shape[1], 1))))[0][:, 0], dtype=np.float64)
 
+    def compute_with_grams(self, V: np.ndarray, *requests: Request) -> list[np.ndarray]:
+        """Answer `requests` in float64, and add each row's VᵀV over its observed cells.
+
+        That is (n, k, k), or one (k, k) matrix for all if there are no gaps.
+        """
+        results = (
+            self.compute(*requests, products.row_grams(V)) if self.has_gaps else [*self.compute(*requests), V.T @ V]
+        )
+        return [result.astype(np.float64, copy=False) for result in results]
+
     def row_gram(self, scales: Array | None = None) -> np.ndarray:
         """(n, n) inner products of the rows, in float64, once each column is multiplied by its scale."""
         if self.spans(ROWS):
@@ -114,6 +127,14 @@ class Matrix:
         (values,) = self.compute(Request(_values, ((self.axis, None),), (self.axis,)))
         return np.asarray(values if self.axis == ROWS else values.T)
 
+    def seen(self) -> np.ndarray:
+        """(n, p) the mask of observed cells, as booleans."""
+        return self._derived("mask").to_numpy() > 0
+
+    def with_nan(self) -> np.ndarray:
+        """All the values as a dense array, with masked gaps as NaN."""
+        return np.where(self.seen(), self.to_numpy(), np.nan)
+
     def adjusted(
         self,
         *,
@@ -128,24 +149,39 @@ class Matrix:
         view = self._derived(
             "adjusted", (left, ROWS), (right, COLUMNS), (rows, ROWS), (columns, COLUMNS), (dtype, None)
         )
-        return replace(view, template=cast(self.template, dtype))
+        limits = self.limits and self.limits.adjusted(left, right, rows, columns)
+        return replace(view, template=cast(self.template, dtype), limits=limits)
 
     def mapped(self, function: Elementwise, by_row: np.ndarray) -> "Matrix":
         """``function(values, by_row)`` in float64, cell by cell. It must keep zeros, so sparse stays sparse."""
         view = self._derived("mapped", (function, None), (by_row, ROWS))
-        return replace(view, template=cast(self.template, "float64"))
+        return replace(view, template=cast(self.template, "float64"), limits=None)
 
     def masked(self) -> "Matrix":
         """The same values with NaN turned into zeros and a mask M of the observed cells."""
-        return replace(self._derived("masked"), has_gaps=True)
+        return self if self.has_gaps else replace(self._derived("masked"), has_gaps=True)
 
     def unmasked(self) -> "Matrix":
         """The same values with the mask forgotten, so that gaps are ordinary zeros."""
-        return replace(self._derived("unmasked"), has_gaps=False)
+        return replace(self._derived("unmasked"), has_gaps=False, limits=None) if self.has_gaps else self
 
     def filled(self, left: np.ndarray, right: np.ndarray) -> "Matrix":
-        """The complete matrix whose gaps come from ``left @ right.T``."""
-        return replace(self._derived("filled", (left, ROWS), (right, COLUMNS)), has_gaps=False)
+        """The complete matrix whose masked gaps come from ``left @ right.T``."""
+        if not self.has_gaps:
+            return self
+        return replace(self._derived("filled", (left, ROWS), (right, COLUMNS)), has_gaps=False, limits=None)
+
+    def limited(self, limits: Limits | None) -> "Matrix":
+        """The same values, with these limits of detection."""
+        return replace(self, limits=limits)
+
+    def rewritten(self, kernel: Callable[..., DenseBlock], *operands: Operand, masked: bool) -> "Matrix":
+        """The matrix of the blocks ``kernel(block, *operands)``, which are kept if this one's are."""
+        is_small = self.shape[0] * self.shape[1] <= _ONE_STRIP_CELLS
+        view = self._in_small_strips() if self.is_cached and not is_small else self
+        store = view.store.derive(kernel, view._arguments(operands))
+        store = store.cached() if self.is_cached else store
+        return replace(view, store=store, has_gaps=masked, limits=None, is_cached=self.is_cached and is_small)
 
     def dense(self) -> "Matrix":
         """The same values in dense blocks. Meant for a small subset of a sparse matrix."""
@@ -158,13 +194,14 @@ class Matrix:
         if self.is_cached and axis != self.axis:  # the new strips may run along `axis`
             return replace(self._in_small_strips(), is_cached=False).take(index, axis)
         shape = (len(index), self.shape[1]) if axis == ROWS else (self.shape[0], len(index))
+        limits = self.limits and self.limits.take(index, axis)
         if axis != self.axis:
-            return replace(self._derived("take", (index, None), (axis, None)), shape=shape)
+            return replace(self._derived("take", (index, None), (axis, None)), shape=shape, limits=limits)
         within = [index[slice(*np.searchsorted(index, (s.start, s.stop)))] - s.start for s in self.strips]
         used = [k for k, positions in enumerate(within) if len(positions)]
         store = self.store.select(used).derive(partial(_call, "take"), [(within[k], axis) for k in used])
         strips = strips_of([len(within[k]) for k in used])
-        return replace(self, store=store, shape=shape, strips=strips, is_cached=False)
+        return replace(self, store=store, shape=shape, strips=strips, limits=limits, is_cached=False)
 
     def cached(self) -> "Matrix":
         """The same matrix, worked out once for the many passes to come, if there is memory for it."""
@@ -184,7 +221,7 @@ class Matrix:
         whole = DenseBlock(*(zeros(self.shape, self.template) for _ in range(1 + self.has_gaps)))
         for _ in self.store.run(partial(_write, whole, self.axis), [(strip,) for strip in self.strips]):
             pass
-        return of_block(whole)
+        return of_block(whole).limited(self.limits)
 
     def for_one_product(self) -> "Matrix":
         """The same matrix, ready for a Gram matrix. Dense data in memory are cached: one large product beats many."""

@@ -5,6 +5,7 @@ With a mask M of observed cells, every sample's information is one product, ``M 
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -39,9 +40,11 @@ def pair_products(rows: np.ndarray) -> np.ndarray:
     return products.T
 
 
+@cache
 def pair_index(q: int) -> np.ndarray:
     """Return (q, q) positions in a packed triangle: ``packed[:, pair_index(q)]`` is (m, q, q) symmetric."""
     index = np.empty((q, q), dtype=np.intp)
     upper = np.triu_indices(q)
     index[upper] = index.T[upper] = np.arange(upper[0].size)
+    index.flags.writeable = False
     return index

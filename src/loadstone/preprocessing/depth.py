@@ -30,11 +30,12 @@ class DepthReference:
         guess, _ = cls(means=means, variances=means + _USUAL_DISPERSION * means**2)._uncapped(counts)
         guess /= guess.mean()
         inverse = np.divide(1.0, guess, out=np.zeros_like(guess), where=guess > 0)
-        requests = [products.t_times(np.ones((len(guess), 1))), products.column_squares(inverse)]
-        if counts.has_gaps:
-            requests.append(products.mask_t_times(guess[:, None]))
-        sums, squares, *seen = counts.compute(*requests)
-        exposure = np.maximum(seen[0][:, 0], 1e-300) if seen else guess.sum()
+        sums, squares, seen = counts.compute(
+            products.t_times(np.ones((len(guess), 1))),
+            products.column_squares(inverse),
+            products.mask_t_times(guess[:, None]),
+        )
+        exposure = np.maximum(seen[:, 0], 1e-300)
         means = sums[:, 0] / exposure
         variances = np.maximum(squares / exposure - means**2, means) + _LEAST_DISPERSION * means**2
         return cls(means=means, variances=variances)
@@ -58,12 +59,9 @@ class DepthReference:
 
     def _uncapped(self, counts: Matrix) -> tuple[np.ndarray, np.ndarray]:
         """Return the (n,) ratios of the two sums, and the reference's sum over each sample's observed features."""
-        weighted_means = self._weights * self.means
-        requests = [products.times(self._weights[:, None])]
-        if counts.has_gaps:
-            requests.append(products.mask_times(weighted_means[:, None]))
-        sums, *seen = counts.compute(*requests)
-        expected = np.maximum(seen[0][:, 0] if seen else weighted_means.sum(), 1e-300)
+        weights = self._weights[:, None]
+        sums, seen = counts.compute(products.times(weights), products.mask_times(weights * self.means[:, None]))
+        expected = np.maximum(seen[:, 0], 1e-300)
         return sums[:, 0] / expected, expected
 
 

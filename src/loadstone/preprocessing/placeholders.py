@@ -1,4 +1,4 @@
-"""Cells that do not mean what they say: negative numbers among raw values, and zeros among logarithms."""
+"""Cells that do not mean what they say: negative numbers among raw values, and zeros that stand for gaps."""
 
 from typing import Any
 
@@ -35,11 +35,11 @@ def negatives_as_zeros(
     return raw.mapped(_at_least, np.zeros(raw.shape[0]))
 
 
-def zeros_as_gaps(raw: Matrix, found: Survey) -> Matrix:
-    """Return `raw` with a gap for each zero."""
+def zeros_as_gaps(raw: Matrix, found: Survey, transform: str) -> Matrix:
+    """Return `raw`, which is to get this `transform`, with a gap for each zero."""
     zeros = counted(int(found.features.zeros.sum()), "zero")
-    note = f"Took {zeros} as missing, since all other values lie far above zero. --transform none keeps them in a fit."
-    notes.warn("step", note)
+    text = f"Took {zeros} as missing, since all other values lie far above zero."
+    notes.warn("step", f"{text} --transform {transform} keeps them in a fit.")
     return raw.dense().mapped(_instead_of_zero, np.full(raw.shape[0], np.nan))
 
 

@@ -21,6 +21,7 @@ _UNEQUAL_TOTALS = 2.0  # the 90% over the 10% point of the samples' totals; FPKM
 _WIDE_RANGE = 10.0  # the 90% over the 10% point of the features' means, in a panel of counts
 _SIGNED = 0.4  # subtracting a background leaves a smaller share of the values negative; centring leaves more
 _AT_FLOOR = 0.02  # this share of the cells on the lowest value shows a limit of detection
+_FAR_ABOVE_ZERO = 10.0  # the 1% point of raw values that do not reach down to zero, as FPKM do
 _MOST_GAPS = 0.8  # more zeros than this are those of single cells
 _TIED = 0.1  # among logged counts, a larger share of a sample's values are its count of 1
 _FAR_WITHIN, _FAR_OVERALL = 5.0, 1.5  # standard deviations from zero: a feature's own, and that of all values
@@ -183,16 +184,18 @@ def detection_floor(found: Survey, look: Appearance) -> float | None:
     return float(values.min()) if is_floor and not (look.peak == _PERCENT and _is_bounded(look)) else None
 
 
-def zero_is_gap(found: Survey, look: Appearance) -> bool:
+def zero_is_gap(found: Survey, look: Appearance, transform: str) -> bool:
     """Whether the values lie so far above zero that a zero among them can only stand for a missing one."""
     positive = found.glimpse > 0
-    if found.n_negative or positive.mean() < 1 - _MOST_GAPS or len(found.features.total) < FEWEST_FEATURES:
+    if positive.mean() < 1 - _MOST_GAPS or len(found.features.total) < FEWEST_FEATURES:
         return False
+    if transform != "none":  # a count of zero is a count
+        return transform == "intensities" and look.low >= _FAR_ABOVE_ZERO
     values = np.where(positive, found.glimpse, np.nan)
     least = np.where(positive, values, np.inf).min(axis=1, keepdims=True)
     tied = np.count_nonzero(values == least) - len(values)
     deviations = _moments(values)[1]
-    if look.whole >= MOSTLY_WHOLE or tied > _TIED * look.size or not deviations.any():
+    if found.n_negative or look.whole >= MOSTLY_WHOLE or tied > _TIED * look.size or not deviations.any():
         return False
     is_far = least.min() > _FAR_WITHIN * np.median(deviations[deviations > 0])
     return bool(is_far and look.low > _FAR_OVERALL * _moments(values[positive][:, None])[1][0])
@@ -205,7 +208,7 @@ def pseudocount(found: Survey, look: Appearance) -> float:
     """
     if _are_ratios(found, look):
         return float(10 ** np.floor(np.log10(look.low) - 1))
-    far = look.peak <= 1 or _are_shares(found, look) or (look.low >= 10 and found.features.zeros.any())
+    far = look.peak <= 1 or _are_shares(found, look) or (look.low >= _FAR_ABOVE_ZERO and found.features.zeros.any())
     return float(10 ** np.floor(np.log10(look.low))) if far and look.low > 0 else 1.0
 
 

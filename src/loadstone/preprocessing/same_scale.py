@@ -15,8 +15,8 @@ _ENOUGH_VALUES = 20  # to judge by; fewer may all be small, or all be whole, by 
 _FEW_NEGATIVE = 0.05  # of the values, where training had none
 
 
-def on_same_scale(stored: Preprocessing, raw: Matrix, sample_ids: pd.Index) -> tuple[Matrix, bool]:
-    """Return `raw` with its negatives and zeros read as in training, and whether it has gaps. Refuse another scale.
+def on_same_scale(stored: Preprocessing, raw: Matrix, sample_ids: pd.Index) -> Matrix:
+    """Return `raw` with its negatives and zeros read as in training. Refuse another scale.
 
     `raw` holds the features of `stored`. The tests ignore which feature has which value. So an odd sample on the
     right scale is left to be flagged.
@@ -27,15 +27,15 @@ def on_same_scale(stored: Preprocessing, raw: Matrix, sample_ids: pd.Index) -> t
         if stored.transform != "none" and found.n_negative:
             raw = negatives_as_zeros(raw, found, stored.allowance, (sample_ids, ids), expected=stored.had_negatives)
             found = survey(raw, ids)
-        elif stored.zero_is_gap and found.features.zeros[stored.levels > 0].any():
-            raw = zeros_as_gaps(raw, found)
+        if stored.zero_is_gap and found.features.zeros[stored.levels > 0].any():
+            raw = zeros_as_gaps(raw, found, stored.transform)
             found = survey(raw, ids)
     if difference := difference or _other_size(stored, raw, found):
         raise InputError(
             f"These data are not on the scale of the training data: {difference}. Give them as the training file had "
             "them, before Loadstone's own transform, or fit a model to data of this kind."
         )
-    return raw, found.n_gaps > 0
+    return raw
 
 
 def _other_kind(stored: Preprocessing, found: Survey) -> str | None:
@@ -64,7 +64,7 @@ def _other_size(stored: Preprocessing, raw: Matrix, found: Survey) -> str | None
         return None
     expected = np.full(raw.shape[0], stored.levels.sum())
     if found.n_gaps:
-        expected = summable(raw, True).compute(products.mask_times(stored.levels[:, None]))[0][:, 0]
+        expected = summable(raw).compute(products.mask_times(stored.levels[:, None]))[0][:, 0]
     ratio = float(np.median(found.samples.total[has_values] / np.maximum(expected[has_values], 1e-150)))
     lowest, highest = stored.level_range
     if lowest / _BEYOND_RANGE <= ratio <= highest * _BEYOND_RANGE:

@@ -63,9 +63,9 @@ class Preprocessing:
         reference = self.reference and self.reference.take(index)
         return replace(self, reference=reference, keys=keys, analysed=analysed, levels=levels)
 
-    def apply(self, raw: Matrix, has_gaps: bool) -> tuple[Matrix, np.ndarray | None]:
+    def apply(self, raw: Matrix) -> tuple[Matrix, np.ndarray | None]:
         """Return the analysed features of (n, m) `raw`, transformed, and the (n,) depths if there are any."""
-        depths = None if self.reference is None else self.reference.depths(summable(raw, has_gaps, self.pseudocount))
+        depths = None if self.reference is None else self.reference.depths(summable(raw, self.pseudocount))
         analysed = raw.take(np.flatnonzero(self.analysed), COLUMNS)
         if self.transform == "none":
             return analysed, None
@@ -99,11 +99,11 @@ def prepare(
     stored = found = found or survey(raw, ids)
     look = appearance(found)  # of the values above zero, which no step below changes
     chosen, recognised = _chosen_transform(transform, found, look)
-    is_raw, is_gap = chosen != "none", transform == "auto" and chosen == "none" and zero_is_gap(found, look)
+    is_raw, is_gap = chosen != "none", transform == "auto" and zero_is_gap(found, look, chosen)
     if is_raw and found.n_negative:
         found = survey(raw := negatives_as_zeros(raw, found, look.allowance, (sample_ids, ids)), ids)
-    elif is_gap and found.features.zeros[found.features.nonzero > 0].any():
-        found = survey(raw := zeros_as_gaps(raw, found), ids)
+    if is_gap and found.features.zeros[is_raw | (found.features.nonzero > 0)].any():
+        found = survey(raw := zeros_as_gaps(raw, found, chosen), ids)
 
     unit = pseudocount(found, look) if chosen in ("log", "intensities") else 1.0
     floor = None if is_raw or is_gap else detection_floor(found, look)
@@ -111,7 +111,7 @@ def prepare(
     if min_detected is None and not is_raw and (floor is None or transform == "none"):
         min_detected = 0
     measured = _usable_features(found, by_feature, ids, min_detected)
-    raw, has_gaps = raw.take(measured, COLUMNS), found.n_gaps > 0
+    raw = raw.take(measured, COLUMNS)
     levels, means = found.samples.level[found.samples.level > 0], found.features.level[measured]
     preprocessing = Preprocessing(
         transform=chosen,
@@ -121,14 +121,14 @@ def prepare(
         had_negatives=stored.n_negative > 0,
         keys=FeatureKeys.of(ids).take(measured),
         analysed=np.ones(len(measured), dtype=bool),
-        reference=DepthReference.learn(summable(raw, has_gaps, unit), means / unit) if chosen in NORMALISED else None,
+        reference=DepthReference.learn(summable(raw, unit), means / unit) if chosen in NORMALISED else None,
         recognised=recognised,
         whole=look.whole,
         peak=look.peak,
         levels=means,
         level_range=(float(levels.min() / levels.mean()), float(levels.max() / levels.mean())),
     )
-    matrix, depths = preprocessing.apply(raw, has_gaps)
+    matrix, depths = preprocessing.apply(raw)
     _tell_transform(preprocessing, depths)
     matrix, preprocessing = _most_variable(matrix, preprocessing, top)
     fitted = measured[preprocessing.analysed]
@@ -168,12 +168,10 @@ def _usable_features(found: Survey, detected: np.ndarray, ids: pd.Index, min_det
     n = len(found.samples.observed)
     if not found.features.nonzero.any():
         raise InputError("Every value is zero or missing, so there is nothing to fit. Check the file and its layer.")
-    # A feature seen in a handful of samples is fitted exactly, and then has far too much weight.
-    least_observed = min(max(4, min(ceil(n / 4), 30)), int(found.features.observed.max()))
-    if min_detected is not None:
-        least_detected = ceil(round(min_detected * n, 6))
-    else:  # 5% of a study; but in an atlas, a cell type may be far rarer than that
-        least_detected = max(min(3, ceil(n / 2)), min(ceil(n / 20), 50), n // 1000)
+    # 5% of a study, so that one group's features stay; but in an atlas, a cell type may be far rarer than that.
+    usual = max(min(3, ceil(n / 2)), min(ceil(n / 20), 50), n // 1000)
+    least_observed = min(usual, int(found.features.observed.max()))
+    least_detected = usual if min_detected is None else ceil(round(min_detected * n, 6))
     gappy = found.features.observed < least_observed
     rare = (detected < least_detected) & ~gappy
     for left, verb, least in ((gappy, "observed", least_observed), (rare, "detected", least_detected)):
@@ -231,14 +229,14 @@ def _tell_gaps(found: Survey, fitted: np.ndarray) -> None:
     cells = len(found.samples.observed) * len(fitted)
     if gaps := int(cells - found.features.observed[fitted].sum()):
         share = f"{counted(gaps, 'cell')} ({gaps / cells:.1%})"
-        notes.remark("preprocessing", f"Gaps are {share}. The model is fitted to the observed cells.")
+        notes.remark("preprocessing", f"Gaps are {share}.")
 
 
-def summable(raw: Matrix, has_gaps: bool, unit: float = 1.0) -> Matrix:
+def summable(raw: Matrix, unit: float = 1.0) -> Matrix:
     """Return `raw` / `unit` in float64, so that a sample's sums are the same alone as in a batch, with gaps masked."""
     rows = None if unit == 1 else np.full(raw.shape[0], 1 / unit)
     exact = raw if raw.dtype == "float64" and rows is None else raw.adjusted(rows=rows, dtype="float64")
-    return exact.masked() if has_gaps else exact
+    return exact.masked()
 
 
 def _logarithm(values: Array, units: Array) -> Array:

@@ -81,8 +81,8 @@ class _Variational:
     def __init__(self, problem: Problem, correlated: bool) -> None:
         self.problem, self.correlated = problem, correlated
         self._slabs = Slabs(float(np.sqrt(problem.n / FLOOR)))
-        # A filled cell repeats what the fit knows. It lacks a residual, and it adds nothing to the evidence.
-        self._inflation = (problem.n / problem.scaled.dof / problem.shares**2).astype(problem.Z.dtype)
+        # A filled cell repeats what the fit knows. It adds nothing to the evidence.
+        self._inflation = (problem.n / problem.scaled.dof / problem.precisions).astype(problem.Z.dtype)
         self._variances = problem.variances.astype(problem.Z.dtype)
 
     def to_scores(self, gram: np.ndarray, point: Iterate) -> np.ndarray:
@@ -147,6 +147,9 @@ class _Variational:
         return np.asarray(point.memory.inclusion)
 
     def _noise(self, mean_squares: np.ndarray) -> np.ndarray:
+        if filler := self.problem.filler:  # a filled cell lacks its noise
+            hidden = (1 - self.problem.shares) * filler.unique_variances
+            mean_squares = mean_squares + hidden.astype(mean_squares.dtype)
         return np.maximum(mean_squares * self._inflation, FLOOR)
 
     def _fitted(

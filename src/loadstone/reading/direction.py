@@ -19,6 +19,9 @@ _G, _S = re.compile("g", re.IGNORECASE), re.compile("s", re.IGNORECASE)
 _MANY_GENES = 100
 
 
+DIRECTIONS = {"rows": "samples in rows", "columns": "samples in columns"}  # the kinds of note that tell which
+
+
 @dataclass(frozen=True, slots=True)
 class Hints:
     """What the caller knows: the answer itself, or lists that may hold sample ids or feature ids."""
@@ -60,7 +63,7 @@ def orient(
 def taken_from(samples_in: str, reason: str, surprising: bool = False) -> str:
     """Tell where the samples are, and return that."""
     say, advice = (notes.warn, " If they are in rows, pass samples_in='rows'.") if surprising else (notes.remark, "")
-    say("direction", f"Samples are in {samples_in}, {reason}.{advice}")
+    say(DIRECTIONS[samples_in], f"Samples are in {samples_in}, {reason}.{advice}")
     return samples_in
 
 

@@ -28,6 +28,7 @@ class Profiles:
     sample_annotations, feature_annotations : tables of n and p rows, in the order of the ids.
     notes : what was read, which way round and why, and what was set aside.
     source : the file or folder that was read, if any.
+    samples_in : where the source had its samples, "rows" or "columns".
     set_aside : for each reason, a note with the ids of the samples and features that were left out.
     """
 
@@ -38,6 +39,7 @@ class Profiles:
     feature_annotations: pd.DataFrame
     notes: tuple[str, ...] = ()
     source: Path | None = None
+    samples_in: str = "rows"
     set_aside: tuple[Note, ...] = ()
 
     def __post_init__(self) -> None:

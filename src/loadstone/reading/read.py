@@ -16,7 +16,7 @@ from loadstone.numerics.frames import as_pandas
 from loadstone.reading import array_formats, cell_ranger
 from loadstone.reading.cells import WORKBOOKS, read_grids
 from loadstone.reading.columns import FrameColumns, TextColumns
-from loadstone.reading.direction import Hints
+from loadstone.reading.direction import DIRECTIONS, Hints
 from loadstone.reading.files import explained, read_text
 from loadstone.reading.headers import sheet_table
 from loadstone.reading.lost_chunks import require_all_chunks
@@ -124,11 +124,12 @@ def _profiles(data: Any, hints: Hints, layer: str | None) -> Profiles:
         profiles = _from_file(source, hints, layer) if source else _from_memory(data, hints, layer)
     (n, p), origin = profiles.values.shape, f" from {source.name}" if source else ""
     notes.remark("reading", f"Read {counted(n, 'sample')} × {counted(p, 'feature')}{origin}.")
-    for note in sorted(decisions, key=lambda note: note.kind != "direction"):
-        notes.tell(replace(note, kind="reading") if note.kind == "direction" else note)
+    for note in sorted(decisions, key=lambda note: note.kind not in DIRECTIONS.values()):
+        notes.tell(replace(note, kind="reading") if note.kind in DIRECTIONS.values() else note)
     if len(repeated := repeated_ids(profiles.feature_ids)):
         notes.remark("reading", f"Kept every feature of the repeated ids {examples(repeated)}.")
-    return replace(profiles, source=source)
+    in_columns = any(note.kind == DIRECTIONS["columns"] for note in decisions)
+    return replace(profiles, source=source, samples_in="columns" if in_columns else "rows")
 
 
 def _from_memory(data: Any, hints: Hints, layer: str | None) -> Profiles:

@@ -10,7 +10,7 @@ from loadstone.checks.residuals import ONE_SAMPLE
 from loadstone.report import methods
 from loadstone.report.cards import cards, leads
 from loadstone.report.explorer import explorer
-from loadstone.report.figures import factors, features, samples
+from loadstone.report.figures import factors, features, gaps, samples
 from loadstone.report.figures.style import Figure, Spec
 from loadstone.report.figures.survival import scores_against
 from loadstone.report.labels import decimal
@@ -96,6 +96,7 @@ def _overview(results: Results) -> dict[str, Any]:
         ],
         "untested": untested_traits(results),
         "path": factors.sparsity_path(results),
+        "detection": gaps.detection(results),
         "methods": methods,
     }
 

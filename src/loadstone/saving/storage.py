@@ -13,6 +13,9 @@ from loadstone.fitting.scorer import Scorer
 from loadstone.meaning.traits import encode
 from loadstone.model.orientation import factor_names
 from loadstone.notes import Note
+from loadstone.numerics.deferred import Deferred
+from loadstone.observations.curve import Curve
+from loadstone.observations.observation import Observation
 from loadstone.options import declared
 from loadstone.preprocessing.depth import DepthReference
 from loadstone.preprocessing.feature_keys import FeatureKeys
@@ -21,8 +24,9 @@ from loadstone.projection import Projector
 from loadstone.results import Results, notes_table
 from loadstone.saving.model_file import opened_model, write_model
 from loadstone.solvers.factors import Factors
+from loadstone.solvers.predictive import Training
 
-_PARTS = ("keys", "depth", "scaling", "preprocessing", "scorer")  # the prefixes of the projector's arrays
+_PARTS = ("keys", "depth", "scaling", "preprocessing", "scorer", "predictive", "gaps")  # the projector's arrays
 
 
 def store(results: Results, projector: Projector, path: Path) -> None:
@@ -32,7 +36,16 @@ def store(results: Results, projector: Projector, path: Path) -> None:
         "sample_ids": results.scores.index.to_numpy(dtype=object),
         "feature_ids": results.loadings.index.to_numpy(dtype=object),
     }
-    parts = steps.keys, steps.reference, scorer.scaling, steps, scorer, scorer.factors
+    parts = (
+        steps.keys,
+        steps.reference,
+        scorer.scaling,
+        steps,
+        scorer,
+        scorer.predictive(),
+        scorer.observation,
+        scorer.factors,
+    )
     for prefix, part in zip((*_PARTS, "scorer"), parts, strict=True):
         entries |= {f"{prefix}_{name}": array for name, array in _fields_of(part, np.ndarray).items()}
     for name, kind in declared(type(results)).items():
@@ -43,6 +56,7 @@ def store(results: Results, projector: Projector, path: Path) -> None:
         "run": results.run,
         "verdict": results.verdict,
         "preprocessing": _fields_of(steps, str | int | float | tuple),
+        "gaps": {"curve": (curve := scorer.observation.curve) and asdict(curve), "absent": scorer.observation.absent},
         "covariates": [asdict(covariate) for covariate in scorer.coding.covariates],
     }
     write_model(path, header, entries)
@@ -121,10 +135,23 @@ def _projector(header: dict[str, Any], entries: dict[str, Any]) -> Projector:
     settings, model = with_tuples(header["preprocessing"]) | arrays("preprocessing_"), arrays("scorer_")
     reference = DepthReference(**arrays("depth_")) if settings["transform"] in NORMALISED else None
     coding = Coding(tuple(Covariate(**with_tuples(covariate)) for covariate in header["covariates"]))
-    scaling, score_map = Scaling(**arrays("scaling_")), model.pop("score_map")
+    scaling, score_map, factors = Scaling(**arrays("scaling_")), model.pop("score_map"), Factors(**model)
+    if gaps := header.get("gaps"):
+        curve, predictive = gaps["curve"] and Curve(**gaps["curve"]), Deferred.ready(Factors(**arrays("predictive_")))
+        observation = Observation(curve=curve, absent=tuple(gaps["absent"]), **arrays("gaps_"))
+    else:  # version 1 took gaps to be at random, and kept nothing of the data but its factors
+        observation = Observation()
+        predictive = Deferred(Training.without_data(factors, scaling, len(entries["samples"])).predictive)
     return Projector(
         preprocessing=Preprocessing(keys=FeatureKeys(**arrays("keys_")), reference=reference, **settings),
-        scorer=Scorer(scaling=scaling, coding=coding, score_map=score_map, factors=Factors(**model)),
+        scorer=Scorer(
+            scaling=scaling,
+            coding=coding,
+            score_map=score_map,
+            factors=factors,
+            predictive=predictive,
+            observation=observation,
+        ),
     )
 
 
@@ -135,5 +162,6 @@ def _require_consistent(projector: Projector, p: int, q: int) -> None:
     active, k = len(scorer.scaling.active), 1 + sum(len(each.centre) for each in scorer.coding.covariates)
     found = [int(preprocessing.analysed.sum()), scorer.scaling.coefficients.shape, scorer.scaling.deviations.shape]
     found += [scorer.score_map.shape, scorer.factors.loadings.shape, scorer.factors.unique_variances.shape]
-    if found != [p, (p, k), (p,), (active, q), (active, q), (active,)]:
+    found += [len(scorer.predictive().loadings), scorer.observation.take(np.arange(p)).blocks.shape[1]]
+    if found != [p, (p, k), (p,), (active, q), (active, q), (active,), active, len(scorer.observation.absent)]:
         raise ValueError("its arrays differ in size")

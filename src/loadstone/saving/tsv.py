@@ -1,6 +1,9 @@
 """Tables as delimited text that is safe to open in a spreadsheet."""
 
 import gzip
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +11,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from loadstone.numerics.arrays import row_spans
 
 DIGITS = 10  # significant
 _CELLS_AT_A_TIME = 250_000
@@ -27,18 +32,40 @@ def write_tsv(table: pd.DataFrame, path: Path) -> None:
 
     The name of `path` sets the `dialect`.
     """
-    separator, is_gzipped = dialect(path)
+    separator = dialect(path)[0]
     names = list(table.columns) if table.index.name is None else [table.index.name, *table.columns]
-    step = max(_CELLS_AT_A_TIME // len(names), 1)
+    with _opened(path, names) as file:
+        for span in row_spans(len(table), len(names), _CELLS_AT_A_TIME):
+            part = table.iloc[span]
+            columns = [] if table.index.name is None else [_text(part.index, separator)]
+            _write_lines(file, [*columns, *(_cells(column, separator) for _, column in part.items())], separator)
+
+
+def write_numbers(parts: Iterator[pd.DataFrame], path: Path) -> None:
+    """Write a table of finite floats as `write_tsv` would, from `parts` of its rows, however many columns it has."""
+    separator, first = dialect(path)[0], next(parts)
+    with _opened(path, [first.index.name, *first.columns]) as file:
+        for part in chain([first], parts):
+            values, width = part.to_numpy(), part.shape[1]
+            for span in row_spans(len(part), width, _CELLS_AT_A_TIME):
+                cells = _cells(pd.Series(values[span].ravel()), separator)
+                rows = pc.binary_join(pa.ListArray.from_arrays(range(0, len(cells) + 1, width), cells), separator)
+                _write_lines(file, [_text(part.index[span], separator), rows], separator)
+
+
+@contextmanager
+def _opened(path: Path, names: list[Any]) -> Iterator[Any]:
+    """Give the file, with its header written."""
+    separator, is_gzipped = dialect(path)
     with gzip.GzipFile(path, "wb", compresslevel=6, mtime=0) if is_gzipped else path.open("wb") as file:
         file.write((separator.join(_text(pd.Index(names), separator).to_pylist()) + "\n").encode())
-        for start in range(0, len(table), step):
-            part = table.iloc[start : start + step]
-            columns = [] if table.index.name is None else [_text(part.index, separator)]
-            columns += [_cells(column, separator) for _, column in part.items()]
-            lines = pc.binary_join_element_wise(*columns, separator, null_handling="replace")
-            file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer())
-            file.write(b"\n")
+        yield file
+
+
+def _write_lines(file: Any, columns: list[Any], separator: str) -> None:
+    lines = pc.binary_join_element_wise(*columns, separator, null_handling="replace")
+    file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer())
+    file.write(b"\n")
 
 
 def _cells(column: pd.Series, separator: str) -> Any:

@@ -10,12 +10,11 @@ from itertools import islice
 
 import numpy as np
 
-from loadstone.dataset.standardization import FOLDS, Standardized
+from loadstone.dataset.standardization import FOLDS, Scaling, Standardized
 from loadstone.errors import InputError
 from loadstone.matrix import Matrix, products
 from loadstone.matrix.products import COLUMNS
 from loadstone.matrix.subsets import random_rows
-from loadstone.model.posterior import pair_index, pair_products
 from loadstone.selection.n_factors import largest_possible
 from loadstone.solvers.alternation import Iterate, Scheme
 from loadstone.solvers.common_factors import precision_for, rough_tol
@@ -37,19 +36,16 @@ class Fold:
         """Return Σ y·ŷ and Σ ŷ² over the held-out cells. Their squared error is total − 2 Σ y·ŷ + Σ ŷ²."""
         if not len(point.score_weights):
             return 0.0, 0.0
-        scales, q = self.problem.scales, len(point.score_weights)
+        scales = self.problem.scales
         loadings, cross, square = scheme.reported(point) * scales, 0.0, 0.0
         for half, given in zip(self.halves, self.given, strict=True):
             score_weights, predicted = (point.score_weights * half).T, (loadings * ~half).T
             # The half's part of the score map, calibrated to the scores on the training samples.
             partial = self.problem.Z.times(score_weights).astype(np.float64)
             scores = given.times(score_weights) @ np.linalg.lstsq(partial, point.scores, rcond=1e-5)[0]
-            cross += float(np.vdot(scores, self.test.times(predicted * scales[:, None])))
-            if self.test.has_gaps:
-                grams = self.test.compute(products.mask_times(pair_products(predicted)))[0][:, pair_index(q)]
-                square += float(np.einsum("ik,ikl,il->", scores, grams, scores))
-            else:
-                square += float(np.vdot(scores.T @ scores, predicted.T @ predicted))
+            own, grams = self.test.compute_with_grams(predicted, products.times(predicted * scales[:, None]))
+            cross += float(np.vdot(scores, own))
+            square += float(np.vdot(scores, (grams @ scores[:, :, None])[:, :, 0]))
         return cross, square
 
     def error(self, scheme: Scheme, point: Iterate) -> float:
@@ -71,11 +67,18 @@ def folds(problem: Problem, q: int, count: int, seed: int) -> Iterator[Fold]:
         yield _fold(problem, q, training, test, first_half, seed)
 
 
-def _fold(whole: Problem, q: int, training: Standardized, test: Matrix, first_half: np.ndarray, seed: int) -> Fold:
+def _fold(
+    whole: Problem, q: int, training: Standardized, held: Standardized, first_half: np.ndarray, seed: int
+) -> Fold:
     varying = training.scaling.active
-    scales = (whole.scales * training.scaling.deviations)[varying]
     q = min(q, largest_possible(training.dof, len(varying)))
-    problem = replace(prepare(training, q, scales, tol=rough_tol(training), seed=seed), scales=scales)
+
+    def scales_of(scaling: Scaling) -> np.ndarray:
+        return np.asarray((whole.scales * scaling.deviations)[varying])
+
+    problem = prepare(training, q, scales_of, tol=rough_tol(training), seed=seed)
+    problem = replace(problem, scales=(scales := scales_of(problem.scaled.scaling)))
+    test = held.shifted(training.scaling.shift_to(problem.scaled.scaling)).Z.cached()
     halves, given = np.stack([first_half[varying], ~first_half[varying]]), [test, test]
     if filler := problem.filler:
         for k, half in enumerate(halves):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -66,7 +67,9 @@ def balanced(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> F
         scaled, unique_variances = weighted_by_noise(scaled, q, rough_tol(scaled), seed)
         return scaled.Z, unique_variances
 
-    return _Recount(evened, n, p, dof, most, seed).of(above_noise(scaled.Z, n, dof, most, seed))
+    return Recount(partial(_in_noise_units, evened, n, seed), n, p, dof, most).of(
+        above_noise(scaled.Z, n, dof, most, seed)
+    )
 
 
 def count_from_root(root: Root, n: int, seed: int = 0) -> FactorCount:
@@ -75,21 +78,35 @@ def count_from_root(root: Root, n: int, seed: int = 0) -> FactorCount:
     def evened(q: int) -> tuple[Matrix, np.ndarray]:
         return root.R, fit_root(root, n, q, tol=DEFAULT_TOL, max_iter=1000, seed=seed).factors.unique_variances
 
-    return _Recount(evened, n, root.R.shape[1], n - 1, MOST_FACTORS, seed).of(above_noise(root.R, n, n - 1))
+    spectrum = partial(_in_noise_units, evened, n, seed)
+    return Recount(spectrum, n, root.R.shape[1], n - 1, MOST_FACTORS).of(above_noise(root.R, n, n - 1))
 
 
-def above_noise(Z: Matrix, n: int, dof: int, most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
+def _in_noise_units(
+    evened: Callable[[int], tuple[Matrix, np.ndarray]], n: int, seed: int, q: int, wanted: int
+) -> tuple[np.ndarray, float]:
+    """`Recount.spectrum` of complete data. `evened` fits q factors, and gives the data with the samples scaled to
+    equal noise, and the unique variances.
+    """
+    Z, unique_variances = evened(q)
+    trace = float((1 / unique_variances).sum())
+    return eigenvalues(Z.adjusted(columns=unique_variances**-0.5), n, wanted, seed, trace) * (Z.shape[1] / trace), 1.0
+
+
+def above_noise(
+    Z: Matrix, n: int, dof: int, most: int = MOST_FACTORS, seed: int = 0, widening: float = 1.0
+) -> FactorCount:
     """Count the eigenvalues of ZᵀZ / n above the largest that it would have if all its variance were noise."""
     p = Z.shape[1]
-    limit = largest_counted(dof, p, most)
+    limit, edge = largest_counted(dof, p, most), widening * noise_edge(dof, p)
     values = eigenvalues(Z, n, min(limit + 1, _LOOKED_AHEAD), seed)
-    while len(values) <= limit and values[-1] > noise_edge(dof, p):
+    while len(values) <= limit and values[-1] > edge:
         values = eigenvalues(Z, n, min(limit + 1, 2 * len(values) + 3), seed)
-    return _count(values, np.full(len(values), noise_edge(dof, p)), dof, p, most)
+    return _count(values, np.full(len(values), edge), dof, p, most)
 
 
 @dataclass(frozen=True, slots=True)
-class _Recount:
+class Recount:
     """Counts again on what the factors leave: they inflate the variances that the data were scaled by, and hide others.
 
     Each eigenvalue should be held against the noise that the larger ones leave. But a real study has a long tail of
@@ -97,13 +114,13 @@ class _Recount:
     the line allows for the dominant factors alone, which are those before the last steep drop.
     """
 
-    # Fits so many factors. Returns the data with the samples scaled to equal noise, and the features' unique variances.
-    evened: Callable[[int], tuple[Matrix, np.ndarray]]
+    # Given q and how many are wanted: the leading eigenvalues, of p in all, once the noise that q factors leave is made
+    # even; and how many times as high its edge still is as that of even noise.
+    spectrum: Callable[[int, int], tuple[np.ndarray, float]]
     n: int
     p: int
     dof: int
     most: int
-    seed: int
 
     def of(self, count: FactorCount) -> FactorCount:
         """Return `count`, with any factors that its own were hiding."""
@@ -136,13 +153,12 @@ class _Recount:
 
     def _spectrum(self, q: int, wanted: int) -> tuple[np.ndarray, np.ndarray]:
         """Return leading eigenvalues with the noise of `q` factors made even, and each one's noise edge."""
-        (Z, unique_variances), dof, p = self.evened(q), self.dof, self.p
-        trace = float((1 / unique_variances).sum())
-        values = eigenvalues(Z.adjusted(columns=unique_variances**-0.5), self.n, min(wanted, dof, p), self.seed, trace)
-        values = values[: min(dof, p)] * (p / trace)
+        dof, p = self.dof, self.p
+        values, widening = self.spectrum(q, min(wanted, dof, p))
+        values = values[: min(dof, p)]
         ranks = np.arange(len(values))
         left = np.maximum(p - np.cumsum(values) + values, 1e-4 * p)  # no further than float32 resolves
-        return values, noise_edge(dof - ranks, p - ranks) * left / (p - ranks)
+        return values, widening * noise_edge(dof - ranks, p - ranks) * left / (p - ranks)
 
 
 def _larger(count: FactorCount, other: FactorCount) -> FactorCount:

@@ -71,7 +71,7 @@ def held_out(scaled: Standardized, most: int, seed: int) -> FactorCount:
             total = 0.0
             for train, test in folds:
                 fit = fit_common_factors(train, q, tol=rough_tol(train), seed=seed)
-                total += fit.factors.assess(test).log_densities.sum()
+                total += fit.log_likelihood_of(test)
             advance()
             return total / n
 

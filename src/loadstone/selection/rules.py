@@ -10,6 +10,7 @@ from loadstone.matrix.view import GRAM_LIMIT
 from loadstone.selection import other_rules
 from loadstone.selection.gapped_count import default_count
 from loadstone.selection.n_factors import MOST_FACTORS, FactorCount
+from loadstone.selection.observation import observed
 from loadstone.selection.sample_noise import balance
 
 _OTHER_RULES = {
@@ -23,9 +24,13 @@ _OTHER_RULES_CELLS = 10_000_000
 _CELLS_PER_EFFECT = 4  # a covariate's coefficient is held in float64, in each fold beside the fold's own cells
 
 
-def count_factors(dataset: Dataset, rule: str = "balanced", most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
+def count_factors(
+    dataset: Dataset, rule: str = "balanced", most: int = MOST_FACTORS, seed: int = 0, missing: str = "auto"
+) -> FactorCount:
     """Return the answer of one of `RULES`, which counts no further than `most`."""
-    scaled = dataset.standardized().supporting(0)
+    scaled = dataset.standardized()
+    if rule == "balanced" and missing == "auto":
+        scaled = observed(scaled, dataset.traits, seed)[1]
     dataset.warn_of_constants(scaled.scaling.deviations)
     if rule == "balanced":
         with scaled.Z.threading():

@@ -58,7 +58,7 @@ def weighted_by_noise(scaled: Standardized, q: int, tol: float, seed: int) -> tu
     fit = fit_common_factors(scaled, q, tol=tol, seed=seed)
     rows = fit.factors.assess(scaled.shifted(fit.shift).Z)
     misfit, dof, fitted = rows.misfit, rows.counts - q, np.hstack([scaled.weighted_design, rows.means])
-    noise = scaled.scaling.expanded(fit.factors.unique_variances) * scaled.scaling.deviations**2
+    noise = scaled.scaling.expanded(fit.factors.unique_variances) * scaled.scaling.shifted(fit.shift).deviations ** 2
     del fit, rows  # with a million samples or features, each is large
     scaled = scaled.reweighted(_weights(scaled, misfit, dof, fitted))
     return scaled, scaled.scaling.of_active(noise) / scaled.scaling.of_active(scaled.scaling.deviations) ** 2

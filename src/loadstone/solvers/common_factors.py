@@ -37,7 +37,7 @@ def fit_common_factors(
     A caller that has compressed the study already passes the `root`.
     """
     Z, n = scaled.Z, scaled.Z.shape[0]
-    if Z.has_gaps:
+    if not scaled.is_complete:
         return fit_with_gaps(scaled, q, tol=tol, max_iter=max_iter, seed=seed)
     # A rough fit needs no test of fit, and its few steps cost less than a large p × p matrix does.
     vectors = _ROUGH_VECTORS * (q + 8) if tol >= rough_tol(scaled) else np.inf

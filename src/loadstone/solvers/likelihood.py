@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from loadstone import progress
-from loadstone.matrix import Matrix
+from loadstone.dataset.standardization import Shift, Standardized
+from loadstone.matrix import Matrix, products
 from loadstone.matrix.products import COLUMNS
 from loadstone.matrix.subsets import random_rows
 from loadstone.numerics.arrays import cuts
@@ -38,8 +39,17 @@ class Optimum:
     log_likelihood: float  # total, in nats; a lower bound unless converged
     n_iter: int
     converged: bool
-    shift: np.ndarray | None = None  # (p, k) what a fit with gaps adds to the design's coefficients
+    shift: Shift | None = None  # with gaps, `factors` are of the data after this, and the likelihood of those before
+    scores: np.ndarray | None = None  # (n, q) with gaps: the factors' posterior means
     log_det: float | None = None  # of the sample correlation matrix, where that was formed and has full rank
+
+    def log_likelihood_of(self, scaled: Standardized) -> float:
+        """Return that of the observed cells of any samples, standardised as the fitted ones were."""
+        Z = scaled.shifted(self.shift).Z.limited(None)
+        total = self.factors.assess(Z).log_densities.sum()
+        if self.shift is not None:
+            total -= Z.compute(products.mask_times(np.log(self.shift.deviations)[:, None]))[0].sum(dtype=np.float64)
+        return float(total)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

@@ -55,7 +55,7 @@ def last_step(scheme: Scheme, point: Iterate, exact: bool) -> Iterate:
     problem, scaled, Z = scheme.problem, scheme.problem.scaled, scheme.problem.Z
     if not len(point.score_weights):
         return point
-    refills = exact and scaled.Z.has_gaps
+    refills = exact and not scaled.is_complete
     if refills or (exact and Z.dtype == "float32"):
         Z = scaled.scaling.apply(scaled.raw, scaled.design, scaled.weights)
     if refills:

@@ -1,10 +1,11 @@
 """A study made ready for a penalised fit: complete, and with a scale for each feature's loss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from loadstone.dataset.standardization import Standardized
+from loadstone.dataset.standardization import Scaling, Standardized
 from loadstone.matrix import Matrix, products
 from loadstone.numerics.arrays import row_squares
 from loadstone.solvers.common_factors import fit_common_factors
@@ -24,6 +25,7 @@ class Problem:
     deviations: np.ndarray | None  # (p,) the features' deviations on the working scale; None if the noise's are 1
     variances: np.ndarray  # (p,) the mean squares of Z's columns
     shares: np.ndarray  # (p,) the share of each column that is observed
+    precisions: np.ndarray  # (p,) of each column's coefficients, as a share of what it would be without gaps
     inflation: float = 1.0  # how many times as far gaps make the coefficients of noise scatter
     filler: Factors | None = None  # what filled the gaps
 
@@ -48,45 +50,48 @@ class Problem:
         return loadings, (self.variances - common) / self.shares, gram  # filled cells have no residuals
 
 
-def prepare(scaled: Standardized, q: int, scales: np.ndarray | None, *, tol: float, seed: int) -> Problem:
-    """Return the problem whose loss has these (p,) `scales`, or else the inverse deviations of the noise.
+def prepare(
+    scaled: Standardized, q: int, scales_of: Callable[[Scaling], np.ndarray] | None, *, tol: float, seed: int
+) -> Problem:
+    """Return the problem whose loss has the (p,) scales that suit its scaling, or else the noise's inverse deviations.
 
     The noise and the values for gaps come from `q` factors, fitted by maximum likelihood to `tol` nats.
     """
-    (n, p), has_gaps, in_noise_units = scaled.Z.shape, scaled.Z.has_gaps, scales is None
-    root = None if has_gaps else compress(scaled.Z)
+    (n, p), is_complete, counts = scaled.Z.shape, scaled.is_complete, scaled.counts
+    root = compress(scaled.Z) if is_complete else None
     scaled = scaled.cached() if root is None else scaled
-    if has_gaps or in_noise_units:
+    if scales_of is None or not is_complete:
         model = fit_common_factors(scaled, q, tol=tol, seed=seed, root=root)
-    if scales is None:
+        scaled = scaled.shifted(model.shift)
+    if scales_of is None:
         scales, unit = 1 / np.sqrt(model.factors.unique_variances), 1.0
     else:
+        scales = scales_of(scaled.scaling)
         unit = float(scales.max() * np.sqrt(np.mean((scales / scales.max()) ** 2)))
     problem = Problem(
         scaled=scaled,
         Z=scaled.Z if root is None else root.R,
         scales=scales / unit,
         unit=unit,
-        deviations=None if in_noise_units else scales / unit,
+        deviations=None if scales_of is None else scales / unit,
         variances=np.ones(p),
         shares=np.ones(p),
+        precisions=np.ones(p),
     )
-    if not has_gaps:
+    if is_complete:
         return problem
-    counts = scaled.counts
     # A feature with more gaps than the others has noisier coefficients. Its loss counts for less, in such a way
     # that one threshold suits all features.
     left = scaled.dof - q
     precision = np.maximum(left - (n - counts), 1) / left
-    scaled = scaled.shifted(model.shift)
-    Z = model.factors.completed(scaled.Z).cached()
+    Z = model.factors.completed(scaled.Z, model.scores).cached()
     return replace(
         problem,
-        scaled=scaled,
         Z=Z,
         scales=problem.scales * np.sqrt(precision / precision.mean()),
         variances=Z.compute(products.column_squares())[0].astype(np.float64) / n,
         shares=counts / n,
+        precisions=precision,
         inflation=float(precision.mean() ** -0.5),
         filler=model.factors,
     )

@@ -1,0 +1,40 @@
+"""The figure of how often values are seen."""
+
+import numpy as np
+
+from loadstone.observations.curve import Curve
+from loadstone.report.figures.style import Figure, axis, guide, hover, points
+from loadstone.results import Results
+
+_TITLE = "The chance that a value is seen"
+
+
+def detection(results: Results) -> Figure:
+    """The share of values that are seen at each level, and the curve that the fit used."""
+    if (table := results.detection) is None:
+        return Figure(title=_TITLE, caption="The run recorded no gaps.")
+    gaps, levels = results.run["gaps"], table["level"].to_numpy()
+    caption = "Each point is a set of features with about the same mean" + ", outside the blocks" * bool(
+        gaps["n_blocks"]
+    )
+    if gaps["curve"]:
+        curve = Curve(**gaps["curve"])
+        reach = 3 * np.hypot(curve.softness, curve.spread)
+        x = np.linspace(min(levels[0], max(curve.limit - reach, levels[0] - np.ptp(levels))), levels[-1], 200)
+        line = guide("curve of detection", x, curve.chance(x))
+        caption += (
+            ". The dashed curve is that of single values, so it is steeper: a feature's values vary about its mean."
+        )
+    else:
+        line = guide("at random", levels[[0, -1]], [np.average(table["share_seen"], weights=table["n_features"])] * 2)
+        caption += ". The fit took the gaps to be at random, which is the dashed line."
+    trace = {
+        **points(len(table)),
+        "name": "features",
+        "x": levels,
+        "y": table["share_seen"].to_numpy(),
+        "customdata": table["n_features"].to_numpy(),
+        "hovertemplate": hover("%{customdata:,} features near %{x:.3g}", "%{y:.0%} of their values are seen"),
+    }
+    layout = {"xaxis": axis("Level, after preprocessing"), "yaxis": axis("Seen", tickformat=".0%", range=[-0.03, 1.03])}
+    return Figure(title=_TITLE, caption=caption, data=[trace, line], layout=layout, height=280)
