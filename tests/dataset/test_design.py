@@ -6,6 +6,8 @@ from planted import planted
 
 import loadstone as ls
 from loadstone.dataset.design import Design, numbered
+from loadstone.dataset.standardization import standardize
+from loadstone.matrix import as_matrix
 
 
 @pytest.mark.parametrize("parts", [2, 5])
@@ -51,3 +53,8 @@ def test_groups_merge_where_they_overlap_but_not_where_they_cross():
 
 def test_a_sample_without_a_label_is_a_group_of_its_own():
     assert numbered(pd.Series(["b", None, "a", "b", np.nan])).tolist() == [0, 2, 1, 0, 3]
+
+
+def test_no_fold_holds_out_a_group_that_is_nearly_the_whole_study():
+    scaled = standardize(as_matrix(planted(30, 20, 1).X), Design.of(30).grouped(np.arange(30) == 0))
+    assert [test.Z.shape[0] for _, test in scaled.folds(0)] == [1]

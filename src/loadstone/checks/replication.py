@@ -1,6 +1,6 @@
 """Whether factors come back when the samples are split into two disjoint halves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -96,7 +96,8 @@ def stability(fit: Fit, dataset: Dataset, n_splits: int, seed: int, apart: Artef
     base = fetched(subset.take(fit.scorer.limited(dataset))).adjusted(
         right=fit.mean[subset.columns, None], columns=1 / fit.scale[subset.columns], dtype="float32"
     )
-    whole = standardize(base.cached(), design.take(subset.rows), None if weights is None else weights[subset.rows])
+    whole = standardize(base.cached(), None, None if weights is None else weights[subset.rows])
+    whole = replace(whole, design=design.take(subset.rows))  # each half removes the covariates for itself
     reference = fit.unshrunk_loadings[subset.columns]
     method = fit.method.for_features(subset.columns)
     if apart:

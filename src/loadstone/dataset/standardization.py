@@ -156,7 +156,9 @@ class Standardized:
         def part(rows: np.ndarray) -> tuple[Matrix, Design, np.ndarray | None]:
             return Z.take(rows, ROWS), self.design.take(rows), None if self.weights is None else self.weights[rows]
 
-        for held in filter(len, next(self.splits(FOLDS, 1, seed))):
+        for held in next(self.splits(FOLDS, 1, seed)):
+            if not len(held) or len(held) > max(Z.shape[0] - 3, 1):  # groups may leave a fold empty, or fill it alone
+                continue
             training = standardize(*part(np.delete(np.arange(Z.shape[0]), held)), dtype)
             raw, design, weights = part(held)
             test = training.scaling.apply(raw, design, weights, dtype).cached()

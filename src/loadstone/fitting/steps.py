@@ -64,7 +64,9 @@ def settled(dataset: Dataset, method: Method) -> tuple[Standardized, Observation
         count = default_count(even, seed=method.seed).announced()
         q = count.n_factors
     memory.require_room_for_results(*dataset.matrix.shape, q, method.shrinks)
-    scaled = sample_noise.refine(even, q, method.seed) if weighted else scaled
+    if weighted:
+        del scaled  # with a covariate of many levels, its coefficients are as large as the data
+        scaled = sample_noise.refine(even, q, method.seed)
     dataset.warn_of_constants(scaled.scaling.deviations)
     return scaled, observation, q, count
 

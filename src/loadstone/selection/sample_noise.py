@@ -33,8 +33,8 @@ def refine(scaled: Standardized, q: int, seed: int = 0) -> Standardized:
 
     That takes two fits. For wide data that stay on disk they use some of the features, and say so.
     """
-    scaled, (n, p) = scaled.cached(), scaled.Z.shape
-    if not (scaled.Z.is_cached or scaled.Z.in_memory) and n < p:
+    n, p = scaled.Z.shape
+    if not scaled.Z.in_memory and not (scaled := scaled.cached()).Z.is_cached and n < p:
         subset = subset_of((n, p), seed, density=scaled.Z.density)
         if len(subset.rows) == n and subset.announce("The estimate of each sample's noise"):
             columns = scaled.raw.take(scaled.scaling.active[subset.columns], products.COLUMNS).cached()
