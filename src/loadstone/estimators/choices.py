@@ -32,7 +32,7 @@ def choose_n_factors(
     method : "balanced" counts eigenvalues above the noise once samples, like features, have equal variance.
         "parallel" is plain parallel analysis, "bai-ng" is Bai and Ng's ICp2, "ratio" is Ahn and Horenstein's
         eigenvalue ratio, and "held-out" is cross-validated likelihood. Beyond 10 million cells, those four
-        use a subsample, and the result's `note` says so.
+        use a subsample, as does "held-out" beyond 2,000 features with gaps. The result's `note` says so.
     covariates : known effects to remove first, as in `FactorAnalysis.fit`.
     missing : as in `FactorAnalysis`. It bears on the default rule alone.
     max_factors : the most to count.

@@ -1,7 +1,7 @@
 """The method with no prior: maximum likelihood, then a rotation and regression scores."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -43,12 +43,14 @@ class MaximumLikelihood(Method):
 
     def solve(self, scaled: Standardized, q: int) -> Fit:
         tol, scaling = precision_for(scaled.raw.shape, self.tol)[0], scaled.scaling
+        scaled = scaled if scaled.is_complete else scaled.cached()
         optimum = fit_common_factors(scaled, q, tol=tol, max_iter=self.max_iter, seed=self.seed)
         # What turns the log-likelihood of the standardised, weighted rows into that of the input.
         jacobian = 0.0 if scaled.weights is None else scaled.Z.row_counts() @ np.log(scaled.weights) / 2
         jacobian -= scaled.counts @ np.log(scaling.of_active(scaling.deviations))
+        total = optimum.log_likelihood_of(scaled) if optimum.log_likelihood is None else optimum.log_likelihood
         test = fit_test(optimum, scaled.Z.shape[0], scaled.dof)
-        return self._finished(optimum, scaling, scaled.design.coding, jacobian, test)
+        return self._finished(optimum, scaling, scaled.design.coding, total + jacobian, test)
 
     def refit(self, scaled: Standardized, q: int) -> Fit:
         optimum = fit_common_factors(scaled, q, tol=rough_tol(scaled), max_iter=self.max_iter, seed=self.seed)
@@ -68,13 +70,15 @@ class MaximumLikelihood(Method):
         optimum = fit_root(root, n, q, tol=precision_for((n, p), self.tol)[0], max_iter=self.max_iter, seed=self.seed)
         scaling = Scaling(coefficients=np.zeros((len(deviations), 1)), deviations=deviations)
         jacobian = -n * np.log(scaling.of_active(deviations)).sum()
-        found = self._finished(optimum, scaling, Coding(), jacobian, fit_test(optimum, n, n - 1))
+        found = self._finished(
+            optimum, scaling, Coding(), cast(float, optimum.log_likelihood) + jacobian, fit_test(optimum, n, n - 1)
+        )
         warn_of_doubts(found, covariance)
         predictive = Deferred(Training.without_data(found.scorer.factors, scaling, n).predictive)
         return replace(found, count=count, predictive=predictive)
 
     def _finished(
-        self, optimum: Optimum, scaling: Scaling, coding: Coding, jacobian: float, test: FitTest | None
+        self, optimum: Optimum, scaling: Scaling, coding: Coding, log_likelihood: float, test: FitTest | None
     ) -> Fit:
         p, q = optimum.factors.loadings.shape
         if model_dof(p, q) < 0:
@@ -97,7 +101,7 @@ class MaximumLikelihood(Method):
             "penalty": None,
             "strength": None,
             "start": "principal components",
-            "log_likelihood": float(optimum.log_likelihood + jacobian),
+            "log_likelihood": float(log_likelihood),
         }
         return replace(found, record=record, test=test)
 

@@ -20,6 +20,7 @@ _OTHER_RULES = {
     "held-out": other_rules.held_out,
 }
 RULES = ("balanced", *_OTHER_RULES)
+_GAPPED_FEATURES = 2_000  # for the held-out rule, whose many fits each grow with q² if there are gaps
 _OTHER_RULES_CELLS = 10_000_000
 _CELLS_PER_EFFECT = 4  # a covariate's coefficient is held in float64, in each fold beside the fold's own cells
 
@@ -36,6 +37,8 @@ def count_factors(
         with scaled.Z.threading():
             return default_count(balance(scaled), most, seed).announced()
     subset = subset_for_rules(scaled.Z.shape, scaled.design, seed)
+    if rule == "held-out" and not scaled.is_complete and len(subset.columns) > _GAPPED_FEATURES:
+        subset = subset_of(scaled.Z.shape, seed, most=(len(subset.rows), _GAPPED_FEATURES))
     if note := subset.announce(f"The {rule} rule"):
         scaled = standardize_part(subset.take(scaled.Z).dense().cached(), scaled.design.take(subset.rows))
     return replace(_OTHER_RULES[rule](scaled.cached(), most, seed), note=note).announced()

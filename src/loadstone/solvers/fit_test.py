@@ -26,7 +26,7 @@ def model_dof(p: int, q: int) -> int:
 def fit_test(fit: Optimum, n: int, sample_dof: int) -> FitTest | None:
     """Test a fit to `n` samples, or return None if their covariance is singular or was not formed."""
     p, q = fit.factors.loadings.shape
-    if fit.log_det is None or sample_dof < p:
+    if fit.log_det is None or fit.log_likelihood is None or sample_dof < p:
         return None
     discrepancy = max(-2 * fit.log_likelihood / n - p * (1 + np.log(2 * np.pi)) - fit.log_det, 0.0)
     statistic, dof = (sample_dof - (2 * p + 5) / 6 - 2 * q / 3) * discrepancy, model_dof(p, q)

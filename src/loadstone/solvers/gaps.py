@@ -4,7 +4,7 @@ It maximises the likelihood of what was seen, under weak priors that stand in fo
 a complete feature. The design's coefficients are fitted too, since a mean over observed cells is not the feature's.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from loadstone.solvers.likelihood import Optimum, fit_likelihood
 _FURTHER = 5  # a margin on the gain that the steps promise
 _START_STEPS = 3  # of the complete-data solver, on data whose gaps are filled with no factor
 _COMMON_SHARE = 0.5  # of a feature's variance, that the prior on its loadings expects the factors to carry
+_LARGEST_PART = 0.8  # of an observation, that a gap can count as in that prior
 _TYPICAL_CELLS = 2.5  # with the typical unique variance, that a feature would be lent if it had no cell of its own
 _LONGEST_STEP = 1.0  # in log ψ
 _LEAST_NATS = 1e-4  # of any tolerance: the priors themselves cost far more
@@ -47,8 +48,7 @@ def fit_with_gaps(scaled: Standardized, q: int, *, tol: float, max_iter: int, se
             # The longer it has taken, the likelier that a small step is only a plateau.
             converged = bool(max(left, before / 20) * max(n_iter / 10, 1) ** 2 <= tol)
     factors, shift, scores = em.finished(plain)
-    found = Optimum(factors=factors, log_likelihood=0.0, n_iter=n_iter, converged=converged, shift=shift, scores=scores)
-    return replace(found, log_likelihood=found.log_likelihood_of(em.scaled))
+    return Optimum(factors=factors, log_likelihood=None, n_iter=n_iter, converged=converged, shift=shift, scores=scores)
 
 
 class Point(NamedTuple):
@@ -95,10 +95,10 @@ class GapEM:
         point = Point(np.zeros((q + k + 1, p), Z.dtype), np.zeros((n, q)))
         if not q:
             return point
-        filled = completed(Z, self.prediction(point)).cached()
+        filled = Z if Z.limits is None else completed(Z, self.prediction(point))
         sums, squares = filled.compute(products.t_times(self.design[:, :1] / n), products.column_squares())
         deviations = np.sqrt(np.maximum(squares / n - sums[:, 0] ** 2, 1 / n))
-        filled = filled.adjusted(left=self.design[:, :1], right=sums, columns=1 / deviations).cached()
+        filled = filled.unmasked().adjusted(left=self.design[:, :1], right=sums, columns=1 / deviations).cached()
         factors = fit_likelihood(filled, n, q, tol=1.0, max_iter=_START_STEPS, seed=seed).factors
         variances = np.maximum(deviations**2, 1.0)
         loadings = factors.loadings * (variances / deviations)[:, None]
@@ -147,26 +147,27 @@ class GapEM:
         self, working: Matrix, scores: np.ndarray, covariances: np.ndarray, unique: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Regress each feature on the factors. Return (q + 1, p) loadings and means, and the (p,) unique variances."""
-        q, n, index, upper = self.q, len(scores), pair_index(self.q + 1), self._upper
-        regressors = np.hstack([scores, self.design[:, :1]])
+        q, n = self.q, len(scores)
+        regressors = np.hstack([self.design[:, :1], scores])  # the mean first, so that the factors' pairs come last
         moments = pair_products(regressors)
-        moments[:, index[upper]] += covariances[:, *upper]
+        moments[:, q + 1 :] += covariances[:, *self._upper]
         requests = products.t_times(regressors), products.mask_t_times(np.column_stack([moments, np.ones(n)]))
         cross, normal, squares = working.compute(*requests, working_squares())
         cross, normal = np.ascontiguousarray(cross.T), np.ascontiguousarray(normal.T)
         counts, normal, squares = normal[-1], normal[:-1], squares.astype(normal.dtype)
         # The prior on the loadings: each gap counts as a small part of an observation that shows no factor.
-        variances = np.maximum(squares / counts, 1.0)
-        part = np.minimum(q / _COMMON_SHARE * unique / (n * variances), 1.0)
-        prior = (moments[:, index[upper]].sum(axis=0).astype(normal.dtype)[:, None] - normal[index[upper]]) * part
-        normal[index[upper]] += prior
+        part = np.minimum(q / _COMMON_SHARE * unique / (n * np.maximum(squares / counts, 1.0)), _LARGEST_PART)
+        whole, with_mean = moments[:, q + 1 :].sum(axis=0).astype(normal.dtype), normal[1 : q + 1].copy()
+        normal[q + 1 :] *= 1 - part
+        normal[q + 1 :] += whole[:, None] * part
         solution = _solve_packed(normal, cross, n * float(np.finfo(cross.dtype).eps))
-        prior[upper[0] != upper[1]] *= 2
-        residuals = squares - np.einsum("rj,rj->j", solution, cross)
-        residuals -= np.einsum("rj,rj->j", pair_products(solution[:q].T).T, prior)
+        mean, loadings = solution[0], solution[1:]
+        # What the prior adds to the sum of squares follows from the normal equations, with no product of pairs.
+        of_prior = np.einsum("rj,rj->j", loadings, whole[pair_index(q)] @ loadings - cross[1:] + with_mean * mean)
+        residuals = squares - np.einsum("rj,rj->j", solution, cross) - part / (1 - part) * of_prior
         new = self._moderated(np.maximum(residuals, 0), counts)
         new = new.clip(unique * np.exp(-_LONGEST_STEP).item(), unique * np.exp(_LONGEST_STEP).item())
-        return solution, np.maximum(new, _floor(solution[:q]))
+        return np.roll(solution, -1, axis=0), np.maximum(new, _floor(loadings))
 
     def _moderated(self, residuals: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """Return unique variances from sums of squared residuals, with typical ones for those that the gaps cost.

@@ -36,7 +36,7 @@ class Optimum:
     """An unrotated model of standardised data, with ΛᵀΨ⁻¹Λ diagonal."""
 
     factors: Factors
-    log_likelihood: float  # total, in nats; a lower bound unless converged
+    log_likelihood: float | None  # total, in nats; a lower bound unless converged; None where it would take a pass
     n_iter: int
     converged: bool
     shift: Shift | None = None  # with gaps, `factors` are of the data after this, and the likelihood of those before
