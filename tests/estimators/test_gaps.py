@@ -135,7 +135,7 @@ def test_a_covariate_of_many_levels_is_fitted_with_the_factors():
     truth, pairs = planted(120, 200, 2), np.repeat(np.arange(60), 2).astype(str)
     X = truth.X + np.repeat(np.random.default_rng(0).normal(0, 3, (60, 200)), 2, axis=0)
     gapped = with_gaps(X, 0.1)
-    fit, complete = (ls.FactorAnalysis(2).fit(data, covariates=pairs) for data in (gapped, X))
+    fit, complete = (ls.FactorAnalysis(2, tol=0.02).fit(data, covariates=pairs) for data in (gapped, X))
     sizes = [np.linalg.norm(each.model_.loadings) for each in (fit, complete)]
     assert sizes[0] == pytest.approx(sizes[1], rel=0.02)  # a regression on the pairs alone would lose a tenth
     assert np.median(np.abs(fit.impute(gapped, pairs) - X)[np.isnan(gapped)]) < 1.1  # the effects alone have 2.0

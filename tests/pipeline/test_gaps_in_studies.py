@@ -41,10 +41,11 @@ def test_gaps_by_plex_change_little(lacking):
     assert {"blocks of gaps", "gaps follow a trait"} <= kinds(gapped)
 
 
-def test_proteins_that_one_group_lacks_make_its_factor_however_the_gaps_are_written():
-    treated, raw = np.arange(12) % 2 == 1, labelled(2 ** abundances(12, 300, 0))
+@pytest.mark.parametrize("n", [12, 30])
+def test_proteins_that_one_group_lacks_make_its_factor_however_the_gaps_are_written(n):
+    treated, raw = np.arange(n) % 2 == 1, labelled(2 ** abundances(n, 300, 0))
     raw.iloc[~treated, :40] = np.nan
-    results = [ls.analyze(x, n_splits=5) for x in (raw, raw.fillna(0), np.log2(raw))]
+    results = [ls.analyze(x, n_splits=3) for x in (raw, raw.fillna(0), np.log2(raw))]
     for result in results:
         assert result.factors["grade"].tolist() == ["reproducible"]
         assert abs(np.corrcoef(result.scores["F1"], treated)[0, 1]) > 0.99

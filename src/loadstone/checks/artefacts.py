@@ -95,7 +95,12 @@ def _setting(fit: Fit) -> tuple[np.ndarray, np.ndarray, float]:
     """Return the shapes and weights of `Artefacts`, and the degrees of freedom of a loading with the weight 1."""
     # Two fewer than the residuals have, since the errors are divided by an estimate of the noise.
     dofs = np.maximum(fit.observed - fit.scaling.coefficients.shape[1] - fit.n_factors - 2, 1)
-    shapes = _tents(fit.mean, fit.scaling.active) if _has_levels(fit) else np.ones((len(fit.mean), 1))
+    # The levels of the seen values: that a group lacks a feature would lower its mean by the very size of its loading.
+    shapes = (
+        _tents(fit.mean if fit.seen_means is None else fit.seen_means, fit.scaling.active)
+        if _has_levels(fit)
+        else np.ones((len(fit.mean), 1))
+    )
     return shapes, np.sqrt(dofs / dofs.max()), float(dofs.max())
 
 

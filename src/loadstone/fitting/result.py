@@ -100,6 +100,7 @@ class Fit:
     count: FactorCount | None = None  # the evidence, if the number of factors was chosen
     observed: np.ndarray = field(default_factory=lambda: np.empty(0))  # (p,) cells of each feature that were no gaps
     artefact_variances: np.ndarray | float = 0.0  # (p,) what the factors that were set apart as artefacts carry
+    seen_means: np.ndarray | None = None  # (p,) of those cells, on the input scale
     observation: Observation = field(default_factory=Observation)
     predictive: Deferred[Factors] | None = None  # of the standardised active features; a rough refit has none
     test: FitTest | None = None

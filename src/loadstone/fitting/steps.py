@@ -34,6 +34,7 @@ def fit(dataset: Dataset, method: Method) -> Fit:
         sample_weights=scaled.weights,
         count=count,
         observed=scaled.observed,
+        seen_means=scaled.scaling.coefficients[:, 0],
         observation=observation,
         predictive=Deferred(_training(found, scaled).predictive),
     )

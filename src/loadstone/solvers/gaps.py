@@ -13,7 +13,7 @@ from loadstone import progress
 from loadstone.dataset.standardization import Shift, Standardized
 from loadstone.matrix import Matrix, products
 from loadstone.memory import require_memory
-from loadstone.model.posterior import factor_posterior, pair_index, pair_products
+from loadstone.model.posterior import Posterior, factor_posterior, pair_index, pair_products
 from loadstone.numerics.arrays import row_squares
 from loadstone.observations.working import Prediction, completed, working_matrix, working_squares
 from loadstone.solvers.anderson import Anderson
@@ -123,23 +123,28 @@ class GapEM:
         solution, unique = self._regressed(working, posterior.means, posterior.covariances, unique)
         new = np.vstack([solution, parameters[q + 1 : -1], np.log(unique)], dtype=parameters.dtype)
         if design.shape[1] > 1:
-            fitted = np.hstack([posterior.means, design[:, :1]])
-            requests = (
-                products.t_times(self._regressors.T),
-                products.seen_t_times(fitted, solution.T, self._regressors.T),
+            fitted, inverse = np.hstack([posterior.means, design[:, :1]]), self._regressors.T
+            seen, explained = working.compute(
+                products.t_times(inverse), products.seen_t_times(fitted, solution.T, inverse)
             )
             # Their prior is like that of the loadings. It holds a level in which a feature is never seen.
             new[q + 1 : -1] *= 1 - (1 - self._counts / len(design)) / (_COMMON_SHARE * len(design))
-            new[q:-1] += np.subtract(*working.compute(*requests)).T
-        # Parameter expansion: centre and whiten the factors, which plain EM would take many steps to do.
-        explained = self._regressors @ posterior.means
-        scores = posterior.means - design @ explained
+            new[q:-1] += (seen - explained).T
+        return self._expanded(new, posterior, own[:q] / np.exp(parameters[-1]))
+
+    def _expanded(self, new: np.ndarray, posterior: Posterior, last: np.ndarray) -> Point:
+        """Centre and whiten the factors of the `new` parameters, which plain EM would take many steps to do.
+
+        Any rotation is then as good. The one nearest to the (q, p) `last` ΛᵀΨ⁻¹ keeps the steps free of turning.
+        """
+        q, explained = self.q, self._regressors @ posterior.means
+        scores = posterior.means - self.design @ explained
         values, vectors = np.linalg.eigh((scores.T @ scores + posterior.covariances.sum(axis=0)) / len(scores))
-        new[q:-1] += explained.astype(new.dtype) @ new[:q]
-        # Any rotation is as good. The one nearest to the last point keeps the steps free of it.
-        left, _, right = np.linalg.svd((own[:q] / unique) @ new[:q].T @ (vectors * np.sqrt(values)))
+        left, _, right = np.linalg.svd(last @ new[:q].T @ (vectors * np.sqrt(values)))
         turn = left @ right
+        new[q:-1] += explained.astype(new.dtype) @ new[:q]
         new[:q] = (turn @ (vectors * np.sqrt(values)).T).astype(new.dtype) @ new[:q]
+        new[-1] = np.log(np.maximum(np.exp(new[-1]), _floor(new[:q])))
         self._spread = (turn * np.sqrt(values)) @ turn.T
         return Point(new, scores @ (vectors / np.sqrt(values)) @ turn.T)
 
@@ -167,7 +172,7 @@ class GapEM:
         residuals = squares - np.einsum("rj,rj->j", solution, cross) - part / (1 - part) * of_prior
         new = self._moderated(np.maximum(residuals, 0), counts)
         new = new.clip(unique * np.exp(-_LONGEST_STEP).item(), unique * np.exp(_LONGEST_STEP).item())
-        return np.roll(solution, -1, axis=0), np.maximum(new, _floor(loadings))
+        return np.roll(solution, -1, axis=0), new
 
     def _moderated(self, residuals: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """Return unique variances from sums of squared residuals, with typical ones for those that the gaps cost.
