@@ -121,9 +121,9 @@ def test_every_kind_of_storage_learns_the_same(kind, tmp_path):
     gapped = hidden(X, 0.4)[0]
     expected = ls.FactorAnalysis(2).fit(gapped)
     with h5py.File(tmp_path / "x.h5", "w") as file:
-        fit = ls.FactorAnalysis(2).fit(
-            file.create_dataset("X", data=gapped) if kind == "hdf5" else da.from_array(gapped)
-        )
+        stored = file.create_dataset("X", data=gapped) if kind == "hdf5" else da.from_array(gapped)
+        fit = ls.FactorAnalysis(2).fit(stored)
+        assert_allclose(fit.transform(stored), expected.transform(gapped), atol=1e-3)
     assert_allclose(fit.loadings_, expected.loadings_, atol=1e-3)
     assert_allclose(fit.impute(gapped), expected.impute(gapped), atol=1e-3)
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from loadstone import memory, notes
-from loadstone.dataset.standardization import Standardized
+from loadstone.dataset.standardization import Standardized, standardize
 from loadstone.dataset.views import Dataset
 from loadstone.errors import InputError, counted, examples
 from loadstone.fitting.gap_notes import tell_of_gaps
@@ -55,6 +55,8 @@ def _training(found: Fit, scaled: Standardized) -> Training:
 def settled(dataset: Dataset, method: Method) -> tuple[Standardized, Observation, int, FactorCount | None]:
     """Return the data to solve for, how they are seen, the number of factors, and its evidence if it was chosen."""
     scaled, count = dataset.standardized(method.dtype(dataset.matrix.shape)), None
+    if is_small(scaled.Z.shape) and not scaled.is_complete and (raw := fetched(scaled.raw)) is not scaled.raw:
+        scaled = standardize(raw, scaled.design, dtype=scaled.Z.dtype)  # its many short passes would mostly wait
     observation = Observation()
     if method.missing == "auto":
         observation, scaled = observed(scaled, dataset.traits, method.seed)
