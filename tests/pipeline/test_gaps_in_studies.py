@@ -51,6 +51,7 @@ def test_proteins_that_one_group_lacks_make_its_factor_however_the_gaps_are_writ
         assert abs(np.corrcoef(result.scores["F1"], treated)[0, 1]) > 0.99
     assert_allclose(results[0].loadings, results[1].loadings)
     assert results[2].impute(np.log2(raw)).iloc[~treated, :40].max(axis=None) < np.log2(raw).min(axis=None) + 1
+    assert ls.PenalizedFactorAnalysis().fit(np.log2(raw)).loadings_[:40].all()
     assert ls.analyze(raw, missing="random", **QUICK).n_factors == 0
 
 

@@ -35,13 +35,11 @@ def describe_gaps(
         "missing": fit.method.missing,
         "share": float(1 - fit.observed[active].mean() / n),
         "curve": curve and asdict(curve),
-        "n_blocks": len(observation.absent),
+        "absent_blocks": sum(observation.absent),
+        "unmeasured_blocks": observation.absent.count(False),
     }
     _tell_of_traits(np.isnan(values), dataset, subset)
-    members = np.bincount(observation.block_of(dataset.matrix) + 1, minlength=len(observation.absent) + 1)[1:]
-    cells = (
-        np.maximum(n - (observation.blocks > 0) @ members, fit.observed) if members.size else np.full(len(fit.mean), n)
-    )
+    cells = np.maximum(n - observation.unmeasured(dataset.matrix), fit.observed)
     order = active[np.argsort(fit.mean[active], kind="stable")]
     bins = np.array_split(
         order, np.clip(len(order) // _FEATURES_PER_BIN, min(len(order), _FEATURES_PER_BIN), _MOST_BINS)

@@ -21,12 +21,11 @@ def tell_of_gaps(observation: Observation, scaled: Standardized, dataset: Datase
         blocks = np.flatnonzero(np.equal(observation.absent, is_absent))
         weights = observation.blocks[:, blocks].max(axis=1)
         features = dataset.features(np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)])
-        samples = dataset.samples(np.flatnonzero(np.isin(block_of, blocks)))
-        groups = "a group of" if len(blocks) == 1 else f"one or more of {len(blocks):,} groups, with"
-        text = (
-            f"{counted(len(features), 'feature')} ({examples(features, 3)}) have no value at all in {groups} "
-            f"{counted(len(samples), 'sample')} ({examples(samples, 3)}). "
-        )
+        groups = [dataset.samples(np.flatnonzero(block_of == block)) for block in blocks]
+        samples, shown = [name for group in groups for name in group], [f"({examples(group, 2)})" for group in groups]
+        where = "a group of samples" if len(groups) == 1 else f"one or more of {len(groups):,} groups of samples"
+        text = f"{counted(len(features), 'feature')} ({examples(features, 3)}) have no value at all in {where}: "
+        text += f"{examples(shown, 3)}. "
         text += (
             "They are taken to be below detection there, which can make a factor. If they were just not measured, "
             "use --missing random."
@@ -35,7 +34,11 @@ def tell_of_gaps(observation: Observation, scaled: Standardized, dataset: Datase
         )
         notes.tell(
             notes.Note(
-                "absent features" if is_absent else "blocks of gaps", text, "finding", tuple(samples), tuple(features)
+                "features below detection" if is_absent else "blocks of gaps",
+                text,
+                "finding",
+                tuple(samples),
+                tuple(features),
             )
         )
 

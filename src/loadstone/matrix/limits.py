@@ -20,7 +20,7 @@ class Limits(NamedTuple):
     right: np.ndarray  # (p, k)
     row_softness: np.ndarray  # (n,) a cell's softness is its row's times its column's
     softness: np.ndarray  # (p,)
-    measured: np.ndarray  # (n,) the chance that a cell is measured; at 0, gaps say nothing of their values
+    measured: np.ndarray  # (n,) the chance that a cell is measured; if all are 0, `known` cells lie at the limit
     pattern: np.ndarray  # (n,) each row's column of `known`
     known: np.ndarray  # (p, patterns) int8: 1 if the cell was measured, 0 if it was not, or else `UNKNOWN`
 

@@ -58,6 +58,13 @@ class Observation:
         )
         return np.asarray(own.T[self.block_of(raw)])
 
+    def unmeasured(self, raw: Matrix) -> np.ndarray:
+        """Return how many cells of each of the (p,) features lie in blocks that were not measured."""
+        if all(self.absent):
+            return np.zeros(raw.shape[1])
+        members = np.bincount(self.block_of(raw) + 1, minlength=len(self.absent) + 1)[1:]
+        return np.asarray((self.blocks > 0) @ np.where(self.absent, 0, members))
+
     def block_of(self, raw: Matrix) -> np.ndarray:
         """Return the (n,) largest block that each sample is in, or −1."""
         if not self.absent:

@@ -15,7 +15,7 @@ from scipy.special import ndtr
 from loadstone.matrix import Matrix
 from loadstone.matrix.blocks import DenseBlock
 from loadstone.matrix.limits import UNKNOWN, Limits
-from loadstone.matrix.products import COLUMNS, ROWS, Operand, Request
+from loadstone.matrix.products import COLUMNS, ROWS, Operand, Request, mask_t_times
 from loadstone.numerics.devices import Array, like, to_host
 
 _FAR = 6.0  # beyond this t, the normal's tail is as good as a straight line, and float32 would lose it
@@ -51,6 +51,13 @@ def completed(Z: Matrix, prediction: Prediction, floor: Floor | None = None) -> 
         return Z.filled(prediction.left, prediction.right)
     levels, depth = floor or (None, 1.0)
     return Z.rewritten(_completed, (levels, COLUMNS), (depth, None), *prediction.operands(Z.limits), masked=False)
+
+
+def cells_worth(Z: Matrix) -> np.ndarray:
+    """Return how many observed cells each of the (p,) standardised features is worth, with what its gaps say."""
+    n, p = Z.shape
+    working = working_matrix(Z, Prediction(np.empty((n, 0)), np.empty((p, 0)), np.ones(p)))
+    return np.asarray(working.compute(mask_t_times(np.ones((n, 1))))[0][:, 0], dtype=np.float64)
 
 
 def working_squares() -> Request:
@@ -97,9 +104,13 @@ class _Gaps:
         chance, ratio = tail(t)
         measured = _measured_chances(limits._replace(measured=limits.measured.astype(dtype)), rows, columns)
         self.is_low = measured * chance / (1 - measured + measured * chance)
+        curvature = ratio * (ratio + t.clip(None, _FAR))
+        if not limits.measured.any():
+            # Nothing shows how deep absent values lie. Left free, their samples' scores would go and fit noise.
+            ratio, curvature = -t, np.ones_like(t)
         self.drops = variances * inverse_widths * ratio  # if the gap is there because its value is low
         self.shifts = -self.is_low * self.drops
-        self.weights = -self.shifts * inverse_widths * (ratio + t.clip(None, _FAR))
+        self.weights = self.is_low * variances * inverse_widths**2 * curvature
 
 
 def _working(block: DenseBlock, *operands: np.ndarray) -> DenseBlock:

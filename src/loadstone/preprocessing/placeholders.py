@@ -35,11 +35,10 @@ def negatives_as_zeros(
     return raw.mapped(_at_least, np.zeros(raw.shape[0]))
 
 
-def zeros_as_gaps(raw: Matrix, found: Survey, transform: str) -> Matrix:
-    """Return `raw`, which is to get this `transform`, with a gap for each zero."""
+def zeros_as_gaps(raw: Matrix, found: Survey) -> Matrix:
+    """Return `raw` with a gap for each zero."""
     zeros = counted(int(found.features.zeros.sum()), "zero")
-    text = f"Took {zeros} as missing, since all other values lie far above zero."
-    notes.warn("step", f"{text} --transform {transform} keeps them in a fit.")
+    notes.warn("step", f"Took {zeros} as missing, since all other values lie far above zero.")
     return raw.dense().mapped(_instead_of_zero, np.full(raw.shape[0], np.nan))
 
 

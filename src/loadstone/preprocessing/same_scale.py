@@ -28,7 +28,7 @@ def on_same_scale(stored: Preprocessing, raw: Matrix, sample_ids: pd.Index) -> M
             raw = negatives_as_zeros(raw, found, stored.allowance, (sample_ids, ids), expected=stored.had_negatives)
             found = survey(raw, ids)
         if stored.zero_is_gap and found.features.zeros[stored.levels > 0].any():
-            raw = zeros_as_gaps(raw, found, stored.transform)
+            raw = zeros_as_gaps(raw, found)
             found = survey(raw, ids)
     if difference := difference or _other_size(stored, raw, found):
         raise InputError(

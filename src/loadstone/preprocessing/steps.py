@@ -103,7 +103,7 @@ def prepare(
     if is_raw and found.n_negative:
         found = survey(raw := negatives_as_zeros(raw, found, look.allowance, (sample_ids, ids)), ids)
     if is_gap and found.features.zeros[is_raw | (found.features.nonzero > 0)].any():
-        found = survey(raw := zeros_as_gaps(raw, found, chosen), ids)
+        found = survey(raw := zeros_as_gaps(raw, found), ids)
 
     unit = pseudocount(found, look) if chosen in ("log", "intensities") else 1.0
     floor = None if is_raw or is_gap else detection_floor(found, look)

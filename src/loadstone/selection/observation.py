@@ -53,7 +53,7 @@ def observed(scaled: Standardized, traits: Any, seed: int) -> tuple[Observation,
         departures = sample_limits(*narrow, scaled.design, scaling, factors)
     elif any(blocks.absent):  # nothing shows where the limit is, but that it is below all that was seen
         spread = float(np.median(scaled.scaling.of_active(scaled.scaling.deviations)))
-        curve = Curve(limit=float(np.nanmin(panel.values)), softness=spread, measured=0.0)
+        curve = Curve(limit=float(np.nanmin(panel.values)) - spread, softness=spread, measured=0.0)
     else:
         return blocks, scaled
     observation = replace(blocks, curve=curve)

@@ -8,6 +8,7 @@ import numpy as np
 from loadstone.dataset.standardization import Scaling, Standardized
 from loadstone.matrix import Matrix, products
 from loadstone.numerics.arrays import row_squares
+from loadstone.observations.working import cells_worth
 from loadstone.solvers.common_factors import fit_common_factors
 from loadstone.solvers.compression import compress
 from loadstone.solvers.factors import Factors
@@ -83,7 +84,7 @@ def prepare(
     # A feature with more gaps than the others has noisier coefficients. Its loss counts for less, in such a way
     # that one threshold suits all features.
     left = scaled.dof - q
-    precision = np.maximum(left - (n - counts), 1) / left
+    precision = np.maximum(left - (n - cells_worth(scaled.Z)), 1) / left
     Z = model.factors.completed(scaled.Z, model.scores).cached()
     return replace(
         problem,

@@ -14,17 +14,15 @@ def detection(results: Results) -> Figure:
     if (table := results.detection) is None:
         return Figure(title=_TITLE, caption="The run recorded no gaps.")
     gaps, levels = results.run["gaps"], table["level"].to_numpy()
-    caption = "Each point is a set of features with about the same mean" + ", outside the blocks" * bool(
-        gaps["n_blocks"]
+    caption = "Each point is a set of features with about the same mean" + ", where measured" * bool(
+        gaps["unmeasured_blocks"]
     )
     if gaps["curve"]:
         curve = Curve(**gaps["curve"])
         reach = 3 * np.hypot(curve.softness, curve.spread)
         x = np.linspace(min(levels[0], max(curve.limit - reach, levels[0] - np.ptp(levels))), levels[-1], 200)
         line = guide("curve of detection", x, curve.chance(x))
-        caption += (
-            ". The dashed curve is that of single values, so it is steeper: a feature's values vary about its mean."
-        )
+        caption += ". The dashed curve is that of single values, and is steeper, since a feature's values vary."
     else:
         line = guide("at random", levels[[0, -1]], [np.average(table["share_seen"], weights=table["n_features"])] * 2)
         caption += ". The fit took the gaps to be at random, which is the dashed line."
