@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 from sklearn.covariance import LedoitWolf
 
 import loadstone as ls
@@ -22,6 +23,7 @@ def run(studies: Studies) -> None:
         return
     hide = runpy.run_path(str(studies.folder.parent / "cases" / "scenes.py"))["low_values_missing"]
     _low_values(studies, hide)
+    _simulated(hide)
     _prediction(studies)
     _speed(studies, hide)
 
@@ -72,6 +74,20 @@ def _against_simple_fills(X: np.ndarray, gapped: np.ndarray) -> str:
     simple = min(_rms((fill - X)[np.isnan(gapped)]) for fill in (np.nanmean(gapped, axis=0), shifted))
     errors = _errors(X, gapped)
     return f"{_rms(errors) / simple:.2f} ({errors.mean() / _rms(errors):+.2f})"
+
+
+def _simulated(hide) -> None:
+    title = 'The same with 5 planted factors in 60 x 1,500: error / that of missing="random"'
+    table, rng = Table(title, "Softness", "Loadstone", "With the true factors and curve"), np.random.default_rng(0)
+    signal, noise = rng.normal(22, 2, 1500) + rng.normal(size=(60, 5)) @ rng.normal(0, 0.4, (5, 1500)), 0.5
+    X = signal + rng.normal(0, noise, signal.shape)
+    for softness in _SOFTNESSES:
+        gapped, width = hide(X, 1, softness=softness), np.hypot(noise, softness)
+        usable = (~np.isnan(gapped)).sum(axis=0) >= 3
+        t = (np.quantile(X + rng.normal(0, softness, X.shape), 0.25) - signal) / width
+        best = (signal - noise**2 / width * np.exp(norm.logpdf(t) - norm.logcdf(t)) - X)[np.isnan(gapped) & usable]
+        auto, random = (_rms(_errors(X[:, usable], gapped[:, usable], missing=each)) for each in ("auto", "random"))
+        table.row(softness, f"{auto / random:.2f}", f"{_rms(best) / random:.2f}")
 
 
 def _prediction(studies: Studies) -> None:
