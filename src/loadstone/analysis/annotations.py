@@ -1,4 +1,4 @@
-"""The user's own columns about samples and features: their types, the covariates among them, and genes' names."""
+"""The user's own columns about samples and features: their types, and the covariates among them."""
 
 import re
 from typing import Any
@@ -11,7 +11,6 @@ from loadstone.dataset.covariates import level_labels
 from loadstone.errors import InputError, examples
 from loadstone.meaning.traits import words_of
 
-_SYMBOL_COLUMNS = (r"(gene|hgnc|hugo|mgi)?symbols?", r"(external)?(gene|feature)names?", r"genes?|name")
 # Matches a trait's name in lower case, with spaces between its words. "donor age" and "cells per well" do not match.
 _NAMES_GROUPS = re.compile(
     r"(?!.*\b(?:per|of|on|to|at|in|since|n|num)\b.)(?:.* |seq|lib)?(?:batch|plate|lane|run|site|cent(?:er|re)|lab|donor"
@@ -87,18 +86,6 @@ def chosen_columns(traits: pd.DataFrame, names: Any, option: str) -> list[str]:
             f"Cannot find the {option} {examples([repr(name) for name in absent])}. {known} "
             "Give a sheet with that column (--samples, or samples= in Python)."
         )
-    return names
-
-
-def display_names(annotations: pd.DataFrame) -> np.ndarray:
-    """Return each feature's symbol, if a column holds one, and otherwise its id."""
-    names = annotations.index.to_numpy(dtype=object, copy=True)
-    for pattern in _SYMBOL_COLUMNS:
-        for label, column in annotations.items():
-            if re.fullmatch(pattern, re.sub(r"[\W_]", "", label.lower())) and column.dtype.kind == "O":
-                named = (column.notna() & ~column.isin(["", "-", "---"])).to_numpy()
-                names[named] = column[named].astype(str).to_numpy()
-                return names
     return names
 
 

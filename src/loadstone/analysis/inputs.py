@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from loadstone import notes
-from loadstone.analysis.annotations import chosen_columns, display_names, plain, with_categories, with_coded_groups
+from loadstone.analysis.annotations import chosen_columns, plain, with_categories, with_coded_groups
 from loadstone.dataset.design import Design
 from loadstone.dataset.views import Dataset
 from loadstone.errors import InputError, counted, is_number, require_choice, require_count
@@ -21,6 +21,7 @@ from loadstone.options import Options
 from loadstone.preprocessing.empty_samples import FEWEST_SAMPLES, without_empty_samples
 from loadstone.preprocessing.steps import TRANSFORMS, Preprocessing, prepare
 from loadstone.priors import prior_named
+from loadstone.reading.feature_names import display_names
 from loadstone.reading.profiles import Profiles
 from loadstone.reading.read import read, read_gene_sets
 

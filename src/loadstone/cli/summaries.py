@@ -18,8 +18,8 @@ from loadstone.results import Results
 
 _GRADE_STYLES = {"reproducible": "green", "technical": "yellow", "one-sample": "magenta", "weak": "dim"}
 _SCALES = {"standardised": "each feature has variance 1", "centred": "each feature keeps its own units"}
-_NUMERIC = ("Share", "Replication", "Congruence")
-_NAMES_WIDTH, _TRAIT_WIDTH = 70, 16
+_NUMERIC = ("Share", "Agreement", "Congruence")
+_NAMES_WIDTH, _TRAIT_WIDTH, _SYMBOL_WIDTH, _DESCRIBED = 70, 16, 20, 135  # characters
 _MODULES_SHOWN = 2
 _SAME, _SIMILAR = 0.9, 0.6  # congruence
 
@@ -125,8 +125,13 @@ def _factors(out: Console, results: Results) -> None:
     }
     columns = {title: cells for title, cells in columns.items() if any(cells)}
     left = out.width - sum(max(map(len, [title, *cells])) + 2 for title, cells in columns.items()) - 2
-    width = int(np.clip(left, _TRAIT_WIDTH, _NAMES_WIDTH))
-    _table(out, columns | {"Top features": [_shortened(names, width) for names in factors["top_features"]]})
+    width, top = int(np.clip(left, _TRAIT_WIDTH, _NAMES_WIDTH)), factors["top_features"]
+    if np.median([len(name) for names in top for name in names.split(", ")]) <= _SYMBOL_WIDTH:
+        _table(out, columns | {"Top features": [_shortened(names, width) for names in top]})
+    else:
+        # Descriptions need lines of their own.
+        _table(out, columns)
+        _section(out, "Top features", [f"{factor}: {_shortened(names, _DESCRIBED)}" for factor, names in top.items()])
 
 
 def _shortened(names: str, width: int) -> str:

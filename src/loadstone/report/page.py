@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,7 @@ from loadstone.results import Results
 LARGEST = 14_900_000  # bytes; the search data get what the rest of the page leaves
 
 _SCRIPTS = ("packing.js", "plots.js", "explorer.js", "search.js", "controls.js")
-_SEARCH_SLOT = b"<!--search-->"  # escaped text cannot hold it
+_SEARCH_SLOT, _PLOTLY_SLOT = b"<!--search-->", b"<!--plotly-->"  # escaped text cannot hold them
 _SEARCH_MARKUP = 2000  # bytes
 _URGENCY = {"warning": 0, "convergence": 0, "residual module": 2}
 _MOST_UNFOLDED = 10
@@ -47,8 +49,6 @@ class _Plots:
 
 def render(results: Results) -> str:
     """Return the whole page."""
-    from plotly.offline import get_plotlyjs
-
     scores, picker = None, None
     if results.n_factors:
         scores, picker = explorer(results)
@@ -61,14 +61,21 @@ def render(results: Results) -> str:
         scores=scores,
         style=(assets / "report.css").read_text(encoding="utf-8"),
         script="\n".join((assets / name).read_text(encoding="utf-8") for name in _SCRIPTS),
-        plotly=get_plotlyjs(),
         **_overview(results),
         **_leftovers(results),
     ).encode(errors="replace")  # a file's name need not be valid Unicode
-    index = search_index(results, LARGEST - _SEARCH_MARKUP - len(page))
+    plotly = _plotly_script()
+    index = search_index(results, LARGEST - _SEARCH_MARKUP - len(page) - len(plotly))
     example = results.features["name"].iloc[results.features["communality"].argmax()]
     search = fill("search.html", results=results, search=index, example=example)
-    return page.replace(_SEARCH_SLOT, search.encode(errors="replace"), 1).decode()
+    return page.replace(_SEARCH_SLOT, search.encode(errors="replace"), 1).replace(_PLOTLY_SLOT, plotly, 1).decode()
+
+
+def _plotly_script() -> bytes:
+    """Return plotly.js from Plotly's own package, without the time that importing it takes."""
+    package = find_spec("plotly")
+    assert package is not None
+    return (Path(str(package.origin)).parent / "package_data" / "plotly.min.js").read_bytes()
 
 
 def summary_html(results: Results) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loadstone.errors import counted
-from loadstone.report.figures.features import descriptions
+from loadstone.reading.feature_names import descriptions
 from loadstone.report.packing import pack, pack_json
 from loadstone.results import Results
 
@@ -48,7 +48,7 @@ def search_index(results: Results, room: int) -> SearchIndex:
     scales["standardised"] = results.run["scale"] == "standardised"
     # A loading seldom packs into less than a character, so a larger first try would be wasted.
     rows, kept = np.arange(p), q if p * q <= room else min(q, max(room // (3 * p), 1))
-    described = np.array(descriptions(results, rows), object)
+    described = np.array(descriptions(results.feature_annotations), object)
     if not 0 < sum(map(len, described)) <= _DESCRIPTION_SHARE * room:
         described = described[:0]
     while True:

@@ -1,10 +1,9 @@
 """Figures of the features: those that define a factor, and what the factors leave of them all."""
 
-import re
-
 import numpy as np
 
 from loadstone.numerics.arrays import largest
+from loadstone.reading.feature_names import descriptions, is_made_of
 from loadstone.report.figures.style import (
     BLUE,
     COLOUR_BAR,
@@ -30,7 +29,6 @@ _Z_95 = 1.96
 _STANDARD_RANGE = 2.5  # standard deviations at which the heatmap's colours end
 _MOST_POINTS = 2000
 _BINS = 40
-_DESCRIPTION = re.compile(r"((gene|protein|feature).?)?(description|title)", re.IGNORECASE)
 
 
 def strongest(results: Results, factor: str, count: int = TOP_FEATURES) -> np.ndarray:
@@ -40,26 +38,25 @@ def strongest(results: Results, factor: str, count: int = TOP_FEATURES) -> np.nd
     return top[np.argsort(-loadings[top], kind="stable")]
 
 
-def descriptions(results: Results, rows: np.ndarray) -> list[str]:
-    """Return what the user's sheet says of each feature in a column such as "description", or empty text."""
-    for name, column in results.feature_annotations.items():
-        if _DESCRIPTION.fullmatch(name):
-            return [text if isinstance(text, str) else "" for text in column.iloc[rows].tolist()]
-    return [""] * len(rows)
-
-
 def feature_labels(results: Results, rows: np.ndarray) -> list[str]:
     """Return hover text: each feature's name, id and description, as far as they differ."""
-    names = results.features["name"].iloc[rows]
-    lines = zip(names.tolist(), names.index.tolist(), descriptions(results, rows), strict=True)
+    names, described = _whole_names(results, rows)
+    lines = zip(names, results.features.index[rows].tolist(), described, strict=True)
     return ["<br>".join(label(line) for line in dict.fromkeys(own) if line) for own in lines]
+
+
+def _whole_names(results: Results, rows: np.ndarray) -> tuple[list[str], list[str]]:
+    """Return names and descriptions. A name that is made of the description gives way to all of it."""
+    names, described = results.features["name"].to_numpy()[rows], descriptions(results.feature_annotations.iloc[rows])
+    pairs = zip(map(str, names), described, strict=True)
+    return [text if is_made_of(name, text) else name for name, text in pairs], described
 
 
 def top_features(results: Results, factor: str, rows: np.ndarray) -> Figure:
     title = f"Top features of {factor}"
     if not rows.size:
         return _emptied(title, factor)
-    loadings, names = results.loadings[factor].to_numpy()[rows], categories(results.features["name"].iloc[rows])
+    loadings, names = results.loadings[factor].to_numpy()[rows], categories(_whole_names(results, rows)[0])
     trace: Spec = {
         **points(0, color=np.where(loadings > 0, RED, BLUE).tolist(), opacity=1),
         "x": loadings,
@@ -80,7 +77,7 @@ def top_features(results: Results, factor: str, rows: np.ndarray) -> Figure:
         layout["yaxis2"] |= {"tickvals": names, "ticktext": ticks}
         # Plotly draws only the axes that a trace uses.
         data.append({**points(0, opacity=0), "x": loadings, "y": names, "yaxis": "y2", "hoverinfo": "skip"})
-    return Figure(title=title, caption=caption, data=data, layout=layout, height=_tall(rows))
+    return Figure(title=title, caption=caption, data=data, layout=layout, height=_tall(names))
 
 
 def _shares(results: Results, factor: str, rows: np.ndarray) -> tuple[str, str, np.ndarray] | None:
@@ -101,9 +98,7 @@ def feature_heatmap(results: Results, factor: str, rows: np.ndarray) -> Figure:
         return _emptied(title, factor)
     order = np.argsort(results.scores[factor].to_numpy()[profiles.index], kind="stable")
     values = profiles.to_numpy()[np.ix_(order, profiles.columns.get_indexer(rows))]
-    # The loadings beside this figure carry the ids, so a feature with no other name is shown by its description.
-    known = zip(results.features["name"].iloc[rows].items(), descriptions(results, rows), strict=True)
-    names = categories(_opening(text) if text and name == key else name for (key, name), text in known)
+    names = categories(_whole_names(results, rows)[0])
     samples = categories(results.scores.index[profiles.index[order]], SAMPLE_WIDTH)
     trace = {
         "type": "heatmap",
@@ -124,16 +119,14 @@ def feature_heatmap(results: Results, factor: str, rows: np.ndarray) -> Figure:
         note=f"Shows {len(samples):,} of {n:,} samples." * (len(samples) < n),
         data=[trace],
         layout={"xaxis": across, "yaxis": row_axis(names)},
-        height=_tall(rows),
+        height=_tall(names),
     )
 
 
-def _opening(text: str) -> str:
-    return text if len(text) <= AXIS_WIDTH else f"{text[: AXIS_WIDTH - 1].rstrip()}…"
-
-
-def _tall(rows: np.ndarray) -> int:
-    return 60 + max(16 * len(rows), min(32 * len(rows), 320))
+def _tall(names: list[str]) -> int:
+    """Return a height at which long names get two lines."""
+    row = 27 if np.median([len(name) for name in names]) > AXIS_WIDTH else 16
+    return 60 + max(row * len(names), min(32 * len(names), 320))
 
 
 def _emptied(title: str, factor: str) -> Figure:
