@@ -1,6 +1,6 @@
 """``python -m loadstone``."""
 
-from loadstone.cli import main
+from loadstone.cli import program
 
 if __name__ == "__main__":
-    main()
+    program()

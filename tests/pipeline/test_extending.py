@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pipeline.studies import logged
-from typer.main import get_command
 
 import loadstone as ls
 from loadstone.cli.commands import app
@@ -61,6 +60,6 @@ def test_a_table_is_one_declaration_and_older_models_lack_it(tmp_path):
 
 
 def test_every_keyword_is_an_option_of_the_command_with_the_same_default():
-    options = {option.name: option.default for option in get_command(app).commands["fit"].params}
+    options = {option.name: option.default for option in app.commands["fit"].params}
     _, *keywords = inspect.signature(ls.analyze).parameters.values()
     assert {each.name: each.default for each in keywords}.items() <= options.items()

@@ -1,62 +1,52 @@
 """The commands and their options. `actions.py` does the work."""
 
 import errno
-import inspect
 import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from inspect import Parameter
 from pathlib import Path
-from types import GenericAlias
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer import Argument, Option
+import click
 
 from loadstone import __version__
 from loadstone.errors import InputError
-from loadstone.options import Options, declared
+from loadstone.options import Flag, Options, declared
 
 _REFUSED, _INTERRUPTED = 2, 130
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+_READING = ("samples", "sample_id_column", "samples_in", "layer")  # the options that new samples take too
 
-# Plain help starts several times as fast as Rich's.
-app = typer.Typer(
-    help="Find the shared variation in a matrix of measurements, and say which of it can be trusted.",
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-Matrix = Annotated[
-    Path, Argument(metavar="MATRIX", help="Delimited text, xlsx, Parquet, npy, h5ad, a Zarr store or a 10x folder.")
-]
-Results = Annotated[Path, Argument(metavar="DIR", help="A folder that `fit` wrote.")]
-MatrixFile = Annotated[
-    Path, Option(metavar="FILE", help="The file for the matrix: .tsv or .csv, and then .gz if wanted.")
-]
-Folder = Annotated[Path, Option("--out", metavar="DIR", help="The folder for the results.")]
+Command = Callable[..., None]
 
 
-def _with_options(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def _out(metavar: str, what: str, **settings: Any) -> Callable[[Command], Command]:
+    return click.option("--out", type=Path, metavar=metavar, help=what, **(settings or {"required": True}))
+
+
+def _with_options(*names: str) -> Callable[[Command], Command]:
     """Give a command these fields of `Options`, or all of them, as its ``**options``."""
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        *parameters, _ = inspect.signature(command).parameters.values()
-        for name, flag in declared(Options).items():
+    def decorate(command: Command) -> Command:
+        for name, flag in reversed(declared(Options).items()):
             if name in names or not names:
-                kind, parser = (flag.parse, None) if isinstance(flag.parse, type | GenericAlias) else (str, flag.parse)
-                spelling = [flag.name] if flag.name else []
-                option = Option(getattr(Options, name), *spelling, metavar=flag.metavar, help=flag.help, parser=parser)
-                parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=option, annotation=kind))
-        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+                command = _option(name, flag)(command)
         return command
 
     return decorate
+
+
+def _option(name: str, flag: Flag) -> Callable[[Command], Command]:
+    spelling, settings = flag.name or f"--{name.replace('_', '-')}", {"default": getattr(Options, name)}
+    if flag.parse is bool:
+        spelling += f"/--no-{spelling[2:]}"
+    elif flag.parse == list[str]:
+        settings |= {"multiple": True, "callback": lambda context, option, values: list(values) or None}
+    else:
+        settings["type"] = flag.parse
+    return click.option(spelling, name, metavar=flag.metavar, help=flag.help, **settings)  # type: ignore[arg-type]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -68,67 +58,64 @@ def main(arguments: Sequence[str] | None = None) -> None:
     app(words, prog_name="loadstone", obj=words)
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        typer.echo(f"loadstone {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
-) -> None:
-    pass
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__, message="loadstone %(version)s")
+def app() -> None:
+    """Find the shared variation in a matrix of measurements, and say which of it can be trusted."""
 
 
 @app.command()
-def demo(context: typer.Context, out: Folder = Path("loadstone-demo")) -> None:
+@_out("DIR", "The folder for the results.", default="loadstone-demo")
+@click.pass_obj
+def demo(words: list[str], out: Path) -> None:
     """Analyse the Golub leukaemia study, which is included."""
     with _actions() as actions:
-        actions.demo(out, context.obj)
+        actions.demo(out, words)
 
 
 @app.command()
+@click.argument("matrix", type=Path)
+@_out("DIR", "The folder for the results.")
+@click.option("--report/--no-report", default=True, help="Write report.html.")
 @_with_options()
-def fit(
-    context: typer.Context,
-    matrix: Matrix,
-    out: Folder,
-    report: Annotated[bool, Option(help="Write report.html.")] = True,
-    **options: Any,
-) -> None:
-    """Fit factors, check them, and write tables and a report."""
+@click.pass_obj
+def fit(words: list[str], matrix: Path, out: Path, report: bool, **options: Any) -> None:
+    """Fit factors, check them, and write tables and a report.
+
+    MATRIX is delimited text, xlsx, Parquet, npy, h5ad, a Zarr store or a 10x folder.
+    """
     with _actions() as actions:
-        actions.fit(Options(matrix, **options), out, context.obj, report=report)
+        actions.fit(Options(matrix, **options), out, words, report=report)
 
 
 @app.command()
-@_with_options("samples", "sample_id_column", "samples_in", "layer")
-def project(
-    results: Results,
-    matrix: Matrix,
-    out: Annotated[
-        Path, Option(metavar="SCORES.tsv", help="The file for the scores: .tsv or .csv, and then .gz if wanted.")
-    ],
-    misfit: Annotated[bool, Option("--misfit", help="Add the columns misfit and poor_fit.")] = False,
-    **options: Any,
-) -> None:
-    """Score new samples with a fitted model."""
+@click.argument("results", type=Path, metavar="DIR")
+@click.argument("matrix", type=Path)
+@_out("SCORES.tsv", "The file for the scores: .tsv or .csv, and then .gz if wanted.")
+@click.option("--misfit", is_flag=True, help="Add the columns misfit and poor_fit.")
+@_with_options(*_READING)
+def project(results: Path, matrix: Path, out: Path, **options: Any) -> None:
+    """Score new samples with the model that `fit` wrote to DIR."""
     with _actions() as actions:
-        actions.project(results, matrix, out, misfit=misfit, **options)
+        actions.project(results, matrix, out, **options)
 
 
 @app.command()
-@_with_options("samples", "sample_id_column", "samples_in", "layer")
-def impute(results: Results, matrix: Matrix, out: MatrixFile, **options: Any) -> None:
+@click.argument("results", type=Path, metavar="DIR")
+@click.argument("matrix", type=Path)
+@_out("FILE", "The file for the matrix: .tsv or .csv, and then .gz if wanted.")
+@_with_options(*_READING)
+def impute(results: Path, matrix: Path, out: Path, **options: Any) -> None:
     """Write the preprocessed matrix with its gaps filled."""
     with _actions() as actions:
         actions.impute(results, matrix, out, **options)
 
 
 @app.command()
-def compare(first: Results, second: Results) -> None:
-    """Match the factors of two fits."""
+@click.argument("first", type=Path, metavar="DIR")
+@click.argument("second", type=Path, metavar="DIR")
+def compare(first: Path, second: Path) -> None:
+    """Match the factors of two folders that `fit` wrote."""
     with _actions() as actions:
         actions.compare(first, second)
 
@@ -143,20 +130,20 @@ def _actions() -> Iterator[Any]:
     try:
         yield import_module("loadstone.cli.actions")
     except BrokenPipeError:
-        raise  # the reader of our output has gone, and Typer leaves quietly
+        raise  # the reader of our output has gone, and Click leaves quietly
     except InputError as error:
         complain(f"Error: {error}")
-        raise typer.Exit(_REFUSED) from None
+        sys.exit(_REFUSED)
     except OSError as error:
         remedy = " Free some space, raise the limit, or choose another place with --out." * (error.errno in _NO_ROOM)
         complain(f"Error: {error.strerror or error}{f' ({error.filename})' if error.filename else ''}.{remedy}")
-        raise typer.Exit(_REFUSED) from None
+        sys.exit(_REFUSED)
     except MemoryError:
         complain(
             "Error: Out of memory. Fit fewer factors (--factors) or features (--top). "
             "A matrix in .h5ad, .zarr or .npy is read in blocks."
         )
-        raise typer.Exit(_REFUSED) from None
+        sys.exit(_REFUSED)
     except KeyboardInterrupt:
         complain("Interrupted.")
-        raise typer.Exit(_INTERRUPTED) from None
+        sys.exit(_INTERRUPTED)
