@@ -21,7 +21,8 @@ from loadstone.matrix import as_matrix
 from loadstone.matrix.products import ROWS
 from loadstone.matrix.subsets import Subset, subset_of
 from loadstone.numerics.arrays import largest
-from loadstone.selection.n_factors import FactorCount
+from loadstone.selection.n_factors import MOST_FACTORS, FactorCount
+from loadstone.selection.other_rules import OtherRules
 from loadstone.selection.rules import RULES, count_factors, subset_for_rules
 
 _CONTEXT_SHARE = 0.25  # on more, the other rules would take longer than all the rest of the run
@@ -75,9 +76,10 @@ def attempt(step: str, check: Callable[[], T]) -> T | None:
 
 def _counts(part: Dataset, count: FactorCount | None, method: Method) -> dict[str, Any]:
     """Return the spectrum and each rule's count. Their notes would be of fits that the user did not ask for."""
-    unheard = notes.collected()(partial(count_factors, part, seed=method.seed, missing=method.missing))
-    count = count or unheard()
-    counts = [count, *filter(None, (attempt(f"The {rule} rule", partial(unheard, rule)) for rule in RULES[1:]))]
+    unheard = notes.collected()
+    count = count or unheard(count_factors)(part, seed=method.seed, missing=method.missing)
+    others = OtherRules(part.standardized().cached(), MOST_FACTORS, method.seed)
+    counts = [count, *filter(None, (attempt(f"The {x} rule", partial(unheard(others.count), x)) for x in RULES[1:]))]
     rules = [(each.method, each.n_factors, _AT_LIMIT if each.at_limit else each.note or "") for each in counts]
     ranks = pd.RangeIndex(1, len(count.eigenvalues) + 1, name="rank")
     return {

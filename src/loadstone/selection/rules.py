@@ -7,20 +7,13 @@ from loadstone.dataset.standardization import standardize_part
 from loadstone.dataset.views import Dataset
 from loadstone.matrix.subsets import Subset, subset_of
 from loadstone.matrix.view import GRAM_LIMIT
-from loadstone.selection import other_rules
 from loadstone.selection.gapped_count import default_count
 from loadstone.selection.n_factors import MOST_FACTORS, FactorCount
 from loadstone.selection.observation import observed
+from loadstone.selection.other_rules import OtherRules
 from loadstone.selection.sample_noise import balance
 
-_OTHER_RULES = {
-    "parallel": other_rules.parallel,
-    "bai-ng": other_rules.bai_ng,
-    "ratio": other_rules.ratio,
-    "held-out": other_rules.held_out,
-}
-RULES = ("balanced", *_OTHER_RULES)
-_GAPPED_FEATURES = 2_000  # for the held-out rule, whose many fits each grow with q² if there are gaps
+RULES = ("balanced", "parallel", "bai-ng", "ratio", "held-out")
 _OTHER_RULES_CELLS = 10_000_000
 _CELLS_PER_EFFECT = 4  # a covariate's coefficient is held in float64, in each fold beside the fold's own cells
 
@@ -37,19 +30,18 @@ def count_factors(
         with scaled.Z.threading():
             return default_count(balance(scaled), most, seed).announced()
     subset = subset_for_rules(scaled.Z.shape, scaled.design, seed)
-    if rule == "held-out" and not scaled.is_complete and len(subset.columns) > _GAPPED_FEATURES:
-        subset = subset_of(scaled.Z.shape, seed, most=(len(subset.rows), _GAPPED_FEATURES))
     if note := subset.announce(f"The {rule} rule"):
         scaled = standardize_part(subset.take(scaled.Z).dense().cached(), scaled.design.take(subset.rows))
-    return replace(_OTHER_RULES[rule](scaled.cached(), most, seed), note=note).announced()
+    count = OtherRules(scaled.cached(), most, seed).count(rule)
+    return replace(count, note=" ".join(filter(None, (note, count.note))) or None).announced()
 
 
 def subset_for_rules(shape: tuple[int, int], design: Design, seed: int, share: float = 1.0) -> Subset:
     """Return what the four other rules look at: all the data, or else this `share` of the most that they take."""
     n, p = shape
     load = 1 + _CELLS_PER_EFFECT * (design.columns.shape[1] - 1) / n
-    if load * n * p <= _OTHER_RULES_CELLS:
-        return subset_of(shape, seed)
     # One side is kept short, so that each of the many spectra is one Gram matrix.
+    if load * n * p <= _OTHER_RULES_CELLS and min(n, p) <= GRAM_LIMIT:
+        return subset_of(shape, seed)
     most_sides = (GRAM_LIMIT // 2, p) if n <= p else (n, GRAM_LIMIT // 2)
     return subset_of(shape, seed, cells=int(share * _OTHER_RULES_CELLS / load), most=most_sides)
