@@ -72,7 +72,10 @@ class Options:
     ] = "auto"
     missing: Annotated[str, Flag("auto|random", "auto learns whether low values go missing more often.")] = "auto"
     gene_sets: Annotated[Any, Flag("GMT", "Gene sets to test: a file, or in Python a dict of lists.", Path)] = None
-    n_splits: Annotated[int, Flag("N", "Splits into halves, to measure replication. 0 skips it.", int, "--splits")] = 25
+    n_splits: Annotated[
+        int | str,
+        Flag("N|auto", "Splits into halves. auto makes 10 to 25, until the grades settle.", _word_or(int), "--splits"),
+    ] = "auto"
     random_state: Annotated[int, Flag("N", "Seeds every random choice.", int, "--seed")] = 0
     device: Annotated[str, Flag("D", "cpu, or cuda to fit on a GPU with CuPy or PyTorch.")] = "cpu"
     scheduler: Annotated[str | None, Flag("URL", "A Dask scheduler, to fit on its workers.")] = None

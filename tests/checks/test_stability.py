@@ -4,6 +4,7 @@ from planted import planted
 
 import loadstone as ls
 from loadstone.checks import replication
+from loadstone.checks.grades import are_settled
 from loadstone.matrix.subsets import subset_of
 
 
@@ -71,3 +72,21 @@ def test_given_noise_variances_follow_a_subsample_of_features(monkeypatch):
     truth = planted(60, 900, 2)
     fit = ls.PenalizedFactorAnalysis(2, weights=truth.noise**2, standardize=False).fit(truth.X)
     assert ls.stability(fit, truth.X, 2).replication.min() > 0.7
+
+
+def test_splits_stop_once_the_grades_are_settled_and_agree_with_as_many_asked_for():
+    X = planted(100, 300, 3).X
+    automatic, asked = ls.analyze(X, 3), ls.analyze(X, 3, n_splits=10)
+    assert automatic.run["n_splits"] == 10
+    assert automatic.factors.equals(asked.factors)
+    assert ls.analyze(X, 3, n_splits=12).run["n_splits"] == 12
+
+
+def test_stopping_seldom_changes_the_side_of_the_line_that_all_the_splits_give():
+    rng, line, changed, stops = np.random.default_rng(0), np.array([0.6]), [], []
+    for centre in np.linspace(0.3, 0.9, 600):
+        agreements = rng.normal(centre, 0.2, (25, 1))
+        stops.append(next(k for k in (10, 14, 18, 22, 25) if are_settled(agreements[:k], line, 25)))
+        changed.append((np.median(agreements[: stops[-1]]) > 0.6) != (np.median(agreements) > 0.6))
+    assert np.mean(changed) < 0.02
+    assert np.mean(stops[280:320]) > 16 > 11 > np.mean(stops[-50:])

@@ -33,7 +33,8 @@ def method_of(options: Options) -> Method:
     require_choice("rotation", options.rotation, ("auto", *ROTATIONS, "none", None))
     require_choice("transform", options.transform, TRANSFORMS)
     require_choice("sample_noise", options.sample_noise, ("auto", "equal", "estimate"))
-    require_count("The number of splits", options.n_splits, 0)
+    if options.n_splits != "auto":
+        require_count("The number of splits", options.n_splits, 0, '"auto" or ')
     if options.top is not None:
         require_count("top", options.top, 2)
     if (share := options.min_detected) is not None and not (is_number(share) and 0 <= share <= 1):

@@ -20,7 +20,8 @@ from loadstone.analysis.tables import fit_tables
 from loadstone.analysis.verdict import verdict
 from loadstone.checks.artefacts import Artefacts, find_artefacts
 from loadstone.checks.diagnosis import Diagnosis, diagnose
-from loadstone.checks.replication import stability
+from loadstone.checks.grades import agreement_lines
+from loadstone.checks.replication import USUAL_SPLITS, stability
 from loadstone.dataset.views import Dataset
 from loadstone.options import Options, declared
 from loadstone.preprocessing.recognition import MANY_FEATURES
@@ -54,8 +55,10 @@ def run(options: Options) -> Analysis:
         record: dict[str, Any] = {"transform": preprocessing.transform}
         tables = context_tables(fit, dataset, method, record)
         # Last of the checks, since its two (p, q) results leave less memory for other work.
-        resample = partial(stability, fit, dataset, options.n_splits, method.seed, artefacts if sets_apart else None)
-        halves = attempt("Resampling", resample) if options.n_splits else None
+        lines = agreement_lines(diagnosis.scores, dataset.design) if options.n_splits == "auto" else None
+        most = int(options.n_splits) if lines is None else USUAL_SPLITS
+        resample = partial(stability, fit, dataset, most, method.seed, artefacts if sets_apart else None, lines)
+        halves = attempt("Resampling", resample) if most else None
         with progress.task("Testing traits and gene sets"):
             tables |= fit_tables(fit, dataset, diagnosis, halves)
             tables |= link_tables(fit, dataset, tables, outcomes, gene_sets, record)

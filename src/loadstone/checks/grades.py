@@ -13,6 +13,7 @@ from loadstone.errors import listed
 AGREE = 0.6
 TOO_SMALL = 0.7  # a line above this, as for halves of 6 samples or fewer, is one that real factors often miss
 REPLICATES = 0.5  # the halves' loadings; asked for only where scores can agree by chance
+_SETTLED = 2.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,6 +61,19 @@ def agreement_lines(scores: np.ndarray, design: Design) -> np.ndarray:
     """
     independent = _independent_shares(scores, design.groups) * (design.dof + 1)
     return np.maximum(_by_chance(independent / 2 - 1), AGREE)
+
+
+def are_settled(agreements: np.ndarray, lines: np.ndarray, most: int) -> bool:
+    """Tell whether going on to `most` splits is unlikely to move any factor's median agreement across a line.
+
+    Of the (splits, q) `agreements` so far, each is above a line or not. The number still to come above it is then
+    beta-binomial, and the total must be expected `_SETTLED` deviations from a half.
+    """
+    done = len(agreements)
+    above = (agreements[:, None] >= np.stack([lines, np.full_like(lines, AGREE)])).sum(axis=0)
+    chance, left = (above + 0.5) / (done + 1), most - done
+    deviations = np.sqrt(left * chance * (1 - chance) * (most + 1) / (done + 2))
+    return bool((np.abs(above + left * chance - most / 2) > _SETTLED * deviations).all())
 
 
 def replication_line(p: int) -> float:

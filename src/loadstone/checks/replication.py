@@ -1,7 +1,9 @@
 """Whether factors come back when the samples are split into two disjoint halves."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from scipy.special import ndtri, stdtrit
 
 from loadstone import progress
 from loadstone.checks.artefacts import Artefacts
+from loadstone.checks.grades import are_settled
 from loadstone.dataset.standardization import NothingVariesError, Standardized, standardize, standardize_part
 from loadstone.dataset.views import Dataset
 from loadstone.errors import InputError
@@ -24,8 +27,11 @@ from loadstone.numerics.threads import in_threads
 from loadstone.selection.n_factors import largest_possible
 from loadstone.solvers.factors import Factors
 
+USUAL_SPLITS = 25
 NOTABLE_SHRINKAGE = 0.8  # held-out scores that spread less than this are worth a remark
 
+_FEWEST_SPLITS = 10  # which bring the loadings' intervals within a tenth of their width at `USUAL_SPLITS`
+_ROUND = 4
 _ALWAYS_INCLUDED = 50  # each factor's top features, when features are subsampled
 _THREADED_CELLS = 400_000  # smaller fits spend their time in Python, where threads only wait for each other
 _FEWEST_SAMPLES = 6
@@ -70,6 +76,9 @@ class _Scoring:
         return np.asarray(Z.times(own(self.score_map)) / np.sqrt(scaled.dof))
 
 
+_Split = tuple[_Half, _Half, float, np.ndarray]  # also their subspaces' cosine, and (3, q) measures
+
+
 def selected_loadings(fit: Fit, dof: int) -> np.ndarray:
     """Tell which (p, q) loadings count as selected: those that are not zero or, in a dense fit, beyond noise."""
     if fit.method.is_sparse:
@@ -80,9 +89,17 @@ def selected_loadings(fit: Fit, dof: int) -> np.ndarray:
     return np.asarray(np.abs(fit.unshrunk_loadings) > bars[:, None])
 
 
-def stability(fit: Fit, dataset: Dataset, n_splits: int, seed: int, apart: Artefacts | None = None) -> Stability:
+def stability(
+    fit: Fit,
+    dataset: Dataset,
+    n_splits: int,
+    seed: int,
+    apart: Artefacts | None = None,
+    lines: np.ndarray | None = None,
+) -> Stability:
     """Fit both halves of `n_splits` random splits of the data that `fit` was fitted to, and compare them.
 
+    Given the (q,) `lines` that the factors' agreement must reach, stop sooner if their grades are settled.
     If artefacts were set `apart` in the fit, each half seeks as many of its own.
     """
     design, weights, (p, q) = dataset.design, fit.sample_weights, fit.loadings.shape
@@ -106,11 +123,10 @@ def stability(fit: Fit, dataset: Dataset, n_splits: int, seed: int, apart: Artef
     jobs = (partial(_split, fit_half, reference, is_random, halves) for halves in whole.splits(2, n_splits, seed))
     # With many levels to remove, a half holds several times its data, and its products keep BLAS's threads busy.
     is_threaded = base.shape[0] * base.shape[1] > _THREADED_CELLS and 4 * design.columns.shape[1] < n
-    results = in_threads(jobs) if is_threaded else (job() for job in jobs)
     subspace, by_factor = [], []
     squares, selections, counts = np.zeros(reference.shape), np.zeros(reference.shape), np.zeros(q)
     with progress.task("Fitting halves", n_splits) as advance, progress.reported_to(None):
-        for a, b, cosine, measures in results:
+        for a, b, cosine, measures in _until_settled(jobs, n_splits, lines, is_threaded):
             both = a.matched & b.matched
             # A half's variance is the whole's times the ratio of their degrees of freedom: about two.
             ratios = sum(design.effective_dof / max(half.dof, 0.5) for half in (a, b))
@@ -123,7 +139,7 @@ def stability(fit: Fit, dataset: Dataset, n_splits: int, seed: int, apart: Artef
             advance()
 
     del jobs, fit_half, whole  # and with them the copy of the data
-    errors, frequency = np.full((2, p, q), np.nan)
+    (errors, frequency), n_splits = np.full((2, p, q), np.nan), len(subspace)
     # Widened by Student's t over the normal, so that ±1.96 errors cover 95% however few the splits or groups.
     widening = stdtrit(min(n_splits, design.n_groups - 1), 0.975) / ndtri(0.975)
     variances = squares / np.where(counts, counts, np.nan) * widening**2
@@ -141,6 +157,20 @@ def stability(fit: Fit, dataset: Dataset, n_splits: int, seed: int, apart: Artef
     )
 
 
+def _until_settled(
+    jobs: Iterator[Callable[[], _Split]], most: int, lines: np.ndarray | None, is_threaded: bool
+) -> Iterator[_Split]:
+    """Yield the splits in rounds, so that where they end does not depend on the threads."""
+    agreements: list[np.ndarray] = []
+    for total in (*range(most if lines is None else _FEWEST_SPLITS, most, _ROUND), most):
+        batch = islice(jobs, total - len(agreements))
+        for split in in_threads(batch) if is_threaded else (job() for job in batch):
+            agreements.append(split[-1][1])
+            yield split
+        if lines is not None and are_settled(np.array(agreements), lines, most):
+            return
+
+
 def _subset(fit: Fit, raw: Matrix, seed: int) -> tuple[Subset, np.ndarray | slice]:
     """Return the subsample, and which of its features were not picked for their loadings."""
     subset = subset_of(raw.shape, seed, density=raw.density)
@@ -151,9 +181,7 @@ def _subset(fit: Fit, raw: Matrix, seed: int) -> tuple[Subset, np.ndarray | slic
     return Subset(rows=subset.rows, columns=columns, of=subset.of), np.isin(columns, subset.columns)
 
 
-def _split(
-    fit_half: Any, reference: np.ndarray, is_random: np.ndarray | slice, parts: list[np.ndarray]
-) -> tuple[_Half, _Half, float, np.ndarray]:
+def _split(fit_half: Any, reference: np.ndarray, is_random: np.ndarray | slice, parts: list[np.ndarray]) -> _Split:
     """Return both halves, their subspaces' cosine, and (3, q) congruences, score agreements and shrinkages."""
     halves = map(fit_half, parts)
     try:
