@@ -4,10 +4,10 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from loadstone.errors import ConvergenceWarning, LoadstoneWarning
+from loadstone.errors import ConvergenceWarning, InputError, LoadstoneWarning
 
 # What was decided or done; what a check found in the data; what may make the result wrong.
 Level = Literal["remark", "finding", "warning"]
@@ -68,6 +68,21 @@ def set_aside(reason: str, *, samples: Iterable[object] = (), features: Iterable
     note = Note(SET_ASIDE, reason, samples=tuple(map(str, samples)), features=tuple(map(str, features)))
     if note.samples or note.features:
         tell(note)
+
+
+@contextmanager
+def about(view: str) -> Iterator[None]:
+    """Name a view, if it has a name, in all that is told or refused inside this context."""
+    if not view:
+        yield
+        return
+    try:
+        with collected() as told:
+            yield
+    except InputError as error:
+        raise type(error)(f"{view}: {error}") from None
+    for note in told:
+        tell(replace(note, text=f"{view}: {note.text}", features=tuple(f"{view}:{each}" for each in note.features)))
 
 
 @contextmanager

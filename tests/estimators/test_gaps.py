@@ -66,7 +66,7 @@ def test_absent_features_score_as_gaps_do():
 
     X = planted(50, 80, 2).X
     fit, present = ls.FactorAnalysis(2).fit(X), np.arange(80) % 3 > 0
-    restricted = fit.scorer_.restricted(present).scores(accept(X[:, present]))
+    restricted = fit.scorer_.restricted(np.flatnonzero(present)).scores(accept(X[:, present]))
     assert_allclose(restricted, fit.transform(np.where(present, X, np.nan)), atol=1e-10)
 
 

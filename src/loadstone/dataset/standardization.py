@@ -1,6 +1,7 @@
 """The view that every model is fitted to: known effects removed, rows weighted, unit variance."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from loadstone.errors import InputError, examples
 from loadstone.matrix import products
 from loadstone.matrix.products import COLUMNS, ROWS
 from loadstone.matrix.subsets import own_order
-from loadstone.matrix.view import Matrix
+from loadstone.matrix.tiles import Tile, Tiled, tiled
+from loadstone.matrix.view import Matrix, strips_of
 
 FOLDS = 5
 
@@ -64,6 +66,10 @@ class Scaling:
             dtype=dtype,
         )
 
+    def take(self, features: np.ndarray | slice) -> "Scaling":
+        """The scaling of data that hold only these features."""
+        return Scaling(coefficients=self.coefficients[features], deviations=self.deviations[features])
+
     def shifted(self, shift: Shift | None) -> "Scaling":
         """Return the scaling that goes on to standardise by what a fit has found."""
         if shift is None:
@@ -92,6 +98,14 @@ class Scaling:
         return full
 
 
+class Part(NamedTuple):
+    """One of several views, standardised as a study of its own samples."""
+
+    scaled: "Standardized"
+    rows: np.ndarray  # its samples' positions among all
+    columns: slice  # and its features'
+
+
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Standardized:
     """A standardised view Z, and how it was made. Each column has the variance 1, as far as its cells show."""
@@ -102,6 +116,7 @@ class Standardized:
     design: Design
     weights: np.ndarray | None  # (n,), with mean 1
     observed: np.ndarray  # (p,) cells that are not gaps
+    parts: tuple[Part, ...] = ()  # if it is several views, whose tiles make up Z
 
     @property
     def dof(self) -> int:
@@ -123,12 +138,20 @@ class Standardized:
         return bool(self.counts.min() == self.Z.shape[0])
 
     @property
+    def roots(self) -> np.ndarray:
+        """(n, 1) what each row of Z was multiplied by."""
+        return np.ones((self.Z.shape[0], 1)) if self.weights is None else np.sqrt(self.weights)[:, None]
+
+    @property
     def weighted_design(self) -> np.ndarray:
         """(n, k) the design on the scale of Z's rows."""
         return self.design.columns if self.weights is None else self.design.columns * np.sqrt(self.weights)[:, None]
 
     def cached(self) -> "Standardized":
         """The same, ready for many passes."""
+        if self.parts:
+            parts = [part._replace(scaled=part.scaled.cached()) for part in self.parts]
+            return side_by_side(self.raw, self.design, parts, self.weights)
         return replace(self, Z=self.Z.cached())
 
     def shifted(self, shift: Shift | None) -> "Standardized":
@@ -177,6 +200,8 @@ def standardize(
     This takes one pass, and a second over any features whose spread is tiny beside their size.
     """
     design = design or Design.of(raw.shape[0])
+    if isinstance(raw, Tiled):
+        return side_by_side(raw, design, list(_parts(raw, design, weights, dtype)), weights)
     coefficients, left_over, size, observed = _regress(raw, design.columns, weights)
     if not np.isfinite(size).all():
         raise infinite_values(np.flatnonzero(~np.isfinite(size)), raw.shape[1], feature_names)
@@ -209,6 +234,40 @@ def standardize(
 def standardize_part(part: Matrix, design: Design, weights: np.ndarray | None = None) -> Standardized:
     """Standardise some samples as a study of their own, given their rows of the design."""
     return standardize(part, design.of_full_rank(), None if weights is None else weights / weights.mean())
+
+
+def side_by_side(raw: Matrix, design: Design, parts: Sequence[Part], weights: np.ndarray | None = None) -> Standardized:
+    """Join the views of `raw`. An effect that a view's samples cannot show, for want of some level, is 0 there."""
+    if not parts:
+        raise NothingVariesError(f"None of the {raw.shape[1]:,} features varies between samples.")
+    (n, k), p = design.columns.shape, raw.shape[1]
+    coefficients, (deviations, observed) = np.zeros((p, k)), np.zeros((2, p))
+    for own, rows, columns in parts:
+        centre = design.columns[rows, 1:].mean(axis=0)
+        to_own = np.linalg.pinv(design.columns[rows, 1:] - centre, rtol=1e-8) @ own.design.columns[:, 1:]
+        coefficients[columns, 1:] = effects = own.scaling.coefficients[:, 1:] @ to_own.T
+        coefficients[columns, 0] = own.scaling.coefficients[:, 0] - effects @ centre
+        deviations[columns], observed[columns] = own.scaling.deviations, own.observed
+    spans = strips_of([part.scaled.Z.shape[1] for part in parts])
+    return Standardized(
+        Z=tiled(
+            [Tile(own.Z, rows, span) for (own, rows, _), span in zip(parts, spans, strict=True)], (n, spans[-1].stop)
+        ),
+        raw=raw,
+        scaling=Scaling(coefficients=coefficients, deviations=deviations),
+        design=design,
+        weights=weights,
+        observed=observed,
+        parts=tuple(parts),
+    )
+
+
+def _parts(raw: Tiled, design: Design, weights: np.ndarray | None, dtype: str) -> Iterator[Part]:
+    """Yield each view in which something varies."""
+    for matrix, rows, columns in raw.tiles:
+        with suppress(NothingVariesError):
+            own = design.take(rows).of_full_rank()
+            yield Part(standardize(matrix, own, None if weights is None else weights[rows], dtype), rows, columns)
 
 
 def infinite_values(affected: np.ndarray, p: int, names: Sequence[object] | np.ndarray | None) -> InputError:

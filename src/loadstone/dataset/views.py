@@ -1,7 +1,8 @@
 """Measurements of one set of samples, with whatever is known of the samples and the features."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,37 +12,63 @@ from loadstone.dataset.design import Design
 from loadstone.dataset.standardization import Standardized, standardize
 from loadstone.errors import InputError, counted, examples
 from loadstone.matrix import Matrix
+from loadstone.matrix.tiles import Tile, tiled
+from loadstone.matrix.view import strips_of
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class View:
-    """One assay's (n, p) values as they are fitted, with NaN for gaps. A bare matrix has no labels."""
+    """One assay's values as they are fitted: its samples by its features, with NaN for gaps.
+
+    A bare matrix has no labels. A view that stands alone has no name, and holds all the samples in their order.
+    """
 
     matrix: Matrix
     feature_ids: Any = None  # a pandas Index
     feature_names: Any = None  # an array, for people to read
     annotations: Any = None  # a DataFrame of the user's own columns
-    quality: Mapping[str, np.ndarray] = field(default_factory=dict)  # (n,) measures that preprocessing took
+    quality: Mapping[str, np.ndarray] = field(default_factory=dict)  # of each sample, that preprocessing took
     summaries: tuple[str, ...] = ()  # which of a sample's "mean_level" and "spread" are such measures too
+    name: str = ""
+    rows: np.ndarray | None = None  # where its samples are among the dataset's
+    is_binary: bool = False  # whether every value is 0 or 1
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Dataset:
     """What every fit and check takes: views of n samples, and their design."""
 
-    views: tuple[View]
+    views: tuple[View, ...]
     design: Design
     sample_ids: Any = None  # a pandas Index
     traits: Any = None  # a DataFrame of the user's own columns
 
-    @property
+    @cached_property
     def view(self) -> View:
-        """All the features together."""
-        return self.views[0]
+        """All the p features together. Those of a named view are called ``view:id``."""
+        first, n = self.views[0], len(self.design.columns)
+        return first if first.rows is None else _side_by_side(self.views, n)
 
     @property
     def matrix(self) -> Matrix:
+        """(n, p), in which the features of a view are gaps for the samples that it lacks."""
         return self.view.matrix
+
+    def apart(self) -> Iterator["Dataset"]:
+        """Yield each view as a study of its own samples, which keep their rows of the design."""
+        for view in self.views:
+            if (rows := view.rows) is None:
+                yield self
+                continue
+            ids, traits = (None if each is None else each.take(rows) for each in (self.sample_ids, self.traits))
+            yield Dataset((replace(view, rows=None),), self.design.take(rows), ids, traits)
+
+    def in_turn(self, priority: np.ndarray) -> np.ndarray:
+        """Return (p,) priorities under which the views take turns, so that a choice of features keeps a small view."""
+        if len(self.views) == 1:
+            return priority
+        spans = strips_of([view.matrix.shape[1] for view in self.views])
+        return -np.concatenate([np.argsort(np.argsort(-priority[span], kind="stable")) for span in spans])
 
     def samples(self, index: Iterable[Any]) -> list[str]:
         """Name the samples at these positions."""
@@ -72,3 +99,24 @@ class Dataset:
             notes.warn("constant features", text, features=constant)
             if self.view.feature_ids is not None:
                 notes.set_aside("constant, or too rarely observed", features=self.view.feature_ids[deviations == 0])
+
+
+def qualified(view: str, labels: Any) -> np.ndarray:
+    """Return the ids or names of a view's features as they are known among other views'."""
+    return np.asarray(f"{view}:" * bool(view) + np.asarray(labels, dtype=object))
+
+
+def _side_by_side(views: tuple[View, ...], n: int) -> View:
+    import pandas as pd
+
+    spans = strips_of([view.matrix.shape[1] for view in views])
+    tiles = [Tile(view.matrix, np.asarray(view.rows), span) for view, span in zip(views, spans, strict=True)]
+    matrix = tiled(tiles, (n, spans[-1].stop))
+    ids = pd.Index(np.concatenate([qualified(view.name, view.feature_ids) for view in views]), name="feature")
+    if views[0].annotations is None:
+        return View(matrix, ids)
+    names = np.concatenate([qualified(view.name, view.feature_names) for view in views])
+    # As text wherever the views' sheets disagree on a column's type.
+    annotations = pd.concat([view.annotations.reset_index(drop=True) for view in views]).infer_objects()
+    mixed = [name for name, column in annotations.items() if "mixed" in pd.api.types.infer_dtype(column)]
+    return View(matrix, ids, names, annotations.astype(dict.fromkeys(mixed, "string")).set_axis(ids))

@@ -9,6 +9,7 @@ import numpy as np
 
 from loadstone.dataset.covariates import Coding
 from loadstone.dataset.standardization import Scaling, Standardized
+from loadstone.dataset.views import View
 from loadstone.errors import InputError, is_number, require_choice, require_count, require_flag
 from loadstone.fitting.scorer import Scorer
 from loadstone.model.factor_model import FactorModel
@@ -22,6 +23,10 @@ from loadstone.solvers.factors import FLOOR, Factors
 from loadstone.solvers.fit_test import FitTest
 
 _BY_FACTOR = ("loadings", "unshrunk_loadings", "score_map")  # the fields of a fit that turn with its factors
+_BY_FEATURE = (
+    *("loadings", "unique_variances", "unshrunk_loadings", "unshrunk_variances"),
+    *("observed", "seen_means", "inclusion"),
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,6 +66,15 @@ class Method(ABC):
         """The method for data that hold only these features."""
         return self
 
+    def for_view(self, view: View) -> "Method":
+        """The method by which a view is standardised, weighted and counted."""
+        return self
+
+    def having_counted(self, scaled: Standardized, counts: list[int]) -> tuple[Self, int]:
+        """The method and the number of factors to solve with, once each view has its own number."""
+        (q,) = counts
+        return self, q
+
     def unrotated(self) -> Self:
         """The method without any rotation that it can spare, for a caller that will turn the factors itself."""
         return self
@@ -76,6 +90,16 @@ class Method(ABC):
     @abstractmethod
     def refit(self, scaled: Standardized, q: int) -> "Fit":
         """As the `method` of a fit, fit other samples alike: from a fresh start, roughly, silently and unoriented."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class ViewPart:
+    """What one of several views has for itself in a `Fit`."""
+
+    columns: slice
+    sample_weights: np.ndarray | None = None  # of its own samples
+    count: FactorCount | None = None
+    observation: Observation = field(default_factory=Observation)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -107,6 +131,7 @@ class Fit:
     inclusion: np.ndarray | None = None  # (p, q) probabilities that the loadings are not zero
     objectives: tuple[list[float], ...] = ()  # of a descent: at each step, for each start
     start_congruences: np.ndarray | None = None  # (starts, q) of each start's loadings with the best start's
+    parts: tuple[ViewPart, ...] = ()  # if it has several views
 
     @classmethod
     def of(
@@ -144,6 +169,18 @@ class Fit:
         """The same dense fit with its uncorrelated factors turned by an orthogonal (q, q) matrix."""
         turned: Any = {name: getattr(self, name) @ turn for name in _BY_FACTOR}
         return replace(self, **turned)
+
+    def apart(self) -> list["Fit"]:
+        """Each view's rows of the model, as a fit that scores by that view alone."""
+        return [self._of_view(part) for part in self.parts] or [self]
+
+    def _of_view(self, part: ViewPart) -> "Fit":
+        own: Any = {name: getattr(self, name)[part.columns] for name in _BY_FEATURE}
+        own |= {name: getattr(part, name) for name in ("sample_weights", "count", "observation")}
+        scaling = self.scaling.take(part.columns)
+        variance = float(np.square(self.method.units(scaling)).sum())
+        view = replace(self, scaling=scaling, total_variance=variance, parts=(), predictive=None, **own)
+        return replace(view, score_map=view.scorer.factors.score_map())
 
     @property
     def n_factors(self) -> int:
@@ -188,11 +225,13 @@ class Fit:
     @cached_property
     def scorer(self) -> Scorer:
         """The part that new samples need, and that is saved."""
-        units, loadings = self.method.units(self.scaling), self.scaling.of_active(self.unshrunk_loadings)
-        loadings = loadings if self.method.standardize else loadings / units[:, None]
-        factors = Factors.of(
-            loadings, self.scaling.of_active(self.unshrunk_variances) / units**2, self.factor_covariance
+        # Several views' loadings are posterior means, which predict one view from another better than a regression's.
+        model = (
+            (self.loadings, self.unique_variances) if self.parts else (self.unshrunk_loadings, self.unshrunk_variances)
         )
+        units, (loadings, unique) = self.method.units(self.scaling), map(self.scaling.of_active, model)
+        loadings = loadings if self.method.standardize else loadings / units[:, None]
+        factors = Factors.of(loadings, unique / units**2, self.factor_covariance)
         predictive = self.predictive or Deferred.ready(factors)
         return Scorer(
             scaling=self.scaling,
@@ -200,5 +239,6 @@ class Fit:
             score_map=self.score_map,
             factors=factors,
             predictive=predictive,
-            observation=self.observation,
+            observations=tuple(part.observation for part in self.parts) or (self.observation,),
+            starts=tuple(part.columns.start for part in self.parts) or (0,),
         )

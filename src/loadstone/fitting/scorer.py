@@ -1,17 +1,18 @@
 """The stored linear map from profiles to scores: all that a fitted model needs to handle new samples."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from loadstone.dataset.covariates import Coding
 from loadstone.dataset.design import Design
 from loadstone.dataset.standardization import Scaling, infinite_values
-from loadstone.dataset.views import Dataset
+from loadstone.dataset.views import Dataset, View
 from loadstone.errors import InputError
 from loadstone.matrix import Matrix, products
+from loadstone.matrix.tiles import Tile, Tiled, tiled, tiles_of
 from loadstone.numerics.deferred import Deferred
 from loadstone.observations.observation import Observation
 from loadstone.observations.working import Prediction, completed
@@ -30,7 +31,8 @@ class Scorer:
     score_map: np.ndarray  # (active, q): scores = Z @ score_map
     factors: Factors  # fills the gaps of a sample that is scored; unshrunk, whatever the penalty
     predictive: Deferred[Factors]  # imputes, and judges the fit of new samples
-    observation: Observation = field(default_factory=Observation)  # of all p features
+    observations: tuple[Observation, ...]  # of each view
+    starts: tuple[int, ...] = (0,)  # where each view's features begin among all p
 
     def scores(self, dataset: Dataset) -> np.ndarray:
         """Return (n, q) scores. A gap counts as its conditional mean, given all that was seen of the sample."""
@@ -38,7 +40,7 @@ class Scorer:
         # The column of ones shows up any NaN or infinity, so that complete data take a single pass.
         with np.errstate(invalid="ignore", over="ignore"):
             scores = Z.times(np.column_stack([self.score_map, np.ones(Z.shape[1])]))
-        if np.isfinite(scores).all():
+        if np.isfinite(scores).all() and not Z.has_gaps:
             return np.ascontiguousarray(scores[:, :-1])
         return np.asarray(self.factors.completed(self.standardized(dataset)).times(self.score_map))
 
@@ -75,8 +77,21 @@ class Scorer:
 
     def limited(self, dataset: Dataset) -> Matrix:
         """Return the values as they are, with each sample's limit of detection. That is free if there is none."""
-        own = sample_limits(self.observation, dataset.matrix, dataset.design, self.scaling, self.factors)
-        return self.observation.applied(dataset.matrix, *own)
+        if not isinstance(raw := dataset.matrix, Tiled):
+            (observation,) = self.observations
+            return observation.applied(
+                raw, *sample_limits(observation, raw, dataset.design, self.scaling, self.factors)
+            )
+
+        def limited(tile: Tile) -> Tile:
+            own = Dataset((View(tile.matrix),), dataset.design.take(tile.rows))
+            return tile._replace(matrix=self.restricted(np.arange(raw.shape[1])[tile.columns]).limited(own))
+
+        has_curve = [each.curve is not None for each in self.observations]
+        return tiled([limited(t) if has_curve[self._view_of(t.columns.start)] else t for t in raw.tiles], raw.shape)
+
+    def _view_of(self, features: Any) -> Any:
+        return np.searchsorted(self.starts, features, side="right") - 1
 
     def predictors(self, factors: Factors, raw: Matrix, design: Design) -> np.ndarray:
         """Return what predicts the `observed` values `raw`: the (n, r + k) means of `factors`, and the design."""
@@ -89,7 +104,7 @@ class Scorer:
 
     def completed(self, dataset: Dataset) -> Matrix:
         """Return the values on their own scale, with any gaps filled as for scoring."""
-        if (raw := self.observed(dataset)) is dataset.matrix:
+        if not (raw := self.observed(dataset)).has_gaps:
             return raw
         return completed(raw, self.prediction(self.factors, self.predictors(self.factors, raw, dataset.design)))
 
@@ -98,12 +113,18 @@ class Scorer:
 
         Those come from `judged_by`, if it is given: the same data with their wildest values capped.
         """
-        raw, factors = self.observed(judged_by or dataset), self.predictive()
-        predictors = self.predictors(factors, raw, dataset.design)
-        raw = dataset.matrix.dense().adjusted(dtype="float64").masked().limited(raw.limits)
-        curve, scaling = self.observation.curve, self.scaling
-        floor = None if curve is None else curve.floor(scaling.coefficients[:, 0], scaling.deviations**2)
-        return completed(raw, self.prediction(factors, predictors), floor), predictors
+        judged, factors = self.observed(judged_by or dataset), self.predictive()
+        predictors = self.predictors(factors, judged, dataset.design)
+        prediction, scaling = self.prediction(factors, predictors), self.scaling
+
+        def filled(tile: Tile, judged: Tile) -> Tile:
+            raw = tile.matrix.dense().adjusted(dtype="float64").masked().limited(judged.matrix.limits)
+            curve, own = self.observations[self._view_of(tile.columns.start)].curve, scaling.take(tile.columns)
+            floor = None if curve is None else curve.floor(own.coefficients[:, 0], own.deviations**2)
+            return tile._replace(matrix=completed(raw, Prediction(*tile.shares(prediction.operands())), floor))
+
+        tiles = list(map(filled, tiles_of(dataset.matrix), tiles_of(judged)))
+        return tiled(tiles, judged.shape) if isinstance(judged, Tiled) else tiles[0].matrix, predictors
 
     def on_input_scale(self, factors: Factors) -> Factors:
         """Return a model of the standardised active features as one of all p, in their own units."""
@@ -113,7 +134,7 @@ class Scorer:
         )
 
     def restricted(self, present: np.ndarray) -> "Scorer":
-        """Return the scorer for data that hold only `present`: a (p,) mask, or positions in the data's order.
+        """Return the scorer for data that hold only the features at `present`, in that order, view by view.
 
         The absent ones count as gaps at random in every sample, without a dense matrix of NaN.
         """
@@ -125,11 +146,13 @@ class Scorer:
         absent_loadings, absent_map = (
             np.delete(rows, seen, axis=0) for rows in (self.factors.loadings, self.score_map)
         )
+        views, starts = np.unique(view_of := self._view_of(present), return_index=True)
         return replace(
             self,
-            scaling=Scaling(coefficients=scaling.coefficients[present], deviations=scaling.deviations[present]),
+            scaling=scaling.take(present),
             score_map=self.score_map[seen] + factors.score_map() @ (absent_loadings.T @ absent_map),
             factors=factors,
             predictive=Deferred(lambda: self.predictive().take(seen)),
-            observation=self.observation.take(present),
+            observations=tuple(self.observations[v].take(present[view_of == v] - self.starts[v]) for v in views),
+            starts=tuple(starts.tolist()),
         )

@@ -1,14 +1,19 @@
 """The steps of every fit: standardise, weight the samples, settle the number of factors, solve, and voice doubts."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from loadstone import memory, notes
-from loadstone.dataset.standardization import Standardized, standardize
+from loadstone.dataset.standardization import Part, Standardized, side_by_side, standardize
 from loadstone.dataset.views import Dataset
 from loadstone.errors import InputError, counted, examples
 from loadstone.fitting.gap_notes import tell_of_gaps
 from loadstone.fitting.result import Fit, Method
 from loadstone.matrix.sources import fetched
+from loadstone.matrix.tiles import tiles_of
 from loadstone.numerics.deferred import Deferred
 from loadstone.observations.observation import Observation
 from loadstone.selection import sample_noise
@@ -22,22 +27,41 @@ from loadstone.solvers.predictive import Training, is_small
 def fit(dataset: Dataset, method: Method) -> Fit:
     """Fit `dataset`. What is told on the way stays in the fit's `notes` too."""
     with dataset.matrix.threading(), notes.collected(pass_on=True) as told:
-        scaled, observation, q, count = settled(dataset, method)
-        if is_small(scaled.Z.shape):
-            scaled = scaled.cached()  # one copy serves the solver and the predictive model
+        alone = [own if own is dataset else replace(own, design=own.design.of_full_rank()) for own in dataset.apart()]
+        views, counts, evidence = zip(*(_ready(own, method.for_view(own.view)) for own in alone), strict=True)
+        scaled = _together(dataset, views)
+        method, q = method.having_counted(scaled, list(counts))
         found = method.solve(scaled, q)
         warn_of_doubts(found, dataset)
-        tell_of_gaps(observation, scaled, dataset, method.missing)
-    return replace(
-        found,
-        notes=tuple(told),
-        sample_weights=scaled.weights,
-        count=count,
-        observed=scaled.observed,
-        seen_means=scaled.scaling.coefficients[:, 0],
-        observation=observation,
-        predictive=Deferred(_training(found, scaled).predictive),
-    )
+        for own, view, each in zip(alone, views, evidence, strict=True):
+            with notes.about(own.view.name):
+                tell_of_gaps(each["observation"], view, own, method.for_view(own.view).missing)
+    found = replace(found, notes=tuple(told), observed=scaled.observed, seen_means=scaled.scaling.coefficients[:, 0])
+    if not found.parts:
+        return replace(found, predictive=Deferred(_training(found, scaled).predictive), **evidence[0])
+    parts = tuple(replace(part, **each) for part, each in zip(found.parts, evidence, strict=True))
+    return replace(found, parts=parts, sample_weights=scaled.weights)
+
+
+def _ready(view: Dataset, method: Method) -> tuple[Standardized, int, dict[str, Any]]:
+    """Return one view's data to solve for, its number of factors, and what a `Fit` keeps of how those came about."""
+    with notes.about(view.view.name):
+        scaled, observation, q, count = settled(view, method)
+    if is_small(scaled.Z.shape):
+        scaled = scaled.cached()  # one copy serves the solver and the predictive model
+    return scaled, q, {"sample_weights": scaled.weights, "count": count, "observation": observation}
+
+
+def _together(dataset: Dataset, views: Sequence[Standardized]) -> Standardized:
+    """Join the views. To the checks, a sample is as noisy as it is in its worst view."""
+    if len(views) == 1:
+        return views[0]
+    parts = [Part(view, *tile[1:]) for view, tile in zip(views, tiles_of(dataset.matrix), strict=True)]
+    weights = np.full(dataset.matrix.shape[0], np.nan)
+    for view, rows, _ in parts:
+        weights[rows] = np.fmin(weights[rows], np.nan if view.weights is None else view.weights)
+    is_weighted, weights = not np.isnan(weights).all(), np.nan_to_num(weights, nan=1.0)
+    return side_by_side(dataset.matrix, dataset.design, parts, weights / weights.mean() if is_weighted else None)
 
 
 def _training(found: Fit, scaled: Standardized) -> Training:

@@ -16,6 +16,7 @@ from loadstone.matrix import Matrix
 from loadstone.matrix.blocks import DenseBlock
 from loadstone.matrix.limits import UNKNOWN, Limits
 from loadstone.matrix.products import COLUMNS, ROWS, Operand, Request, mask_t_times
+from loadstone.matrix.tiles import by_tile
 from loadstone.numerics.devices import Array, like, to_host
 
 _FAR = 6.0  # beyond this t, the normal's tail is as good as a straight line, and float32 would lose it
@@ -28,9 +29,14 @@ class Prediction(NamedTuple):
     right: np.ndarray  # (p, r)
     variances: np.ndarray  # (p,)
 
-    def operands(self, limits: Limits) -> tuple[Operand, ...]:
+    def operands(self, limits: Limits | None = None) -> tuple[Operand, ...]:
         """The fields of both, for a kernel."""
-        return (self.left, ROWS), (self.right, COLUMNS), (self.variances, COLUMNS), *limits.operands()
+        return (
+            (self.left, ROWS),
+            (self.right, COLUMNS),
+            (self.variances, COLUMNS),
+            *(limits.operands() if limits else ()),
+        )
 
 
 class Floor(NamedTuple):
@@ -42,15 +48,22 @@ class Floor(NamedTuple):
 
 def working_matrix(Z: Matrix, prediction: Prediction) -> Matrix:
     """Return the matrix whose mask holds each cell's weight, and whose values are multiplied by those."""
-    return Z if Z.limits is None else Z.rewritten(_working, *prediction.operands(Z.limits), masked=True)
+
+    def working(part: Matrix, *own: np.ndarray) -> Matrix:
+        return part.rewritten(_working, *Prediction(*own).operands(part.limits), masked=True) if part.limits else part
+
+    return by_tile(Z, working, *prediction.operands())
 
 
 def completed(Z: Matrix, prediction: Prediction, floor: Floor | None = None) -> Matrix:
     """Return Z with each masked gap at its conditional mean."""
-    if Z.limits is None:
-        return Z.filled(prediction.left, prediction.right)
     levels, depth = floor or (None, 1.0)
-    return Z.rewritten(_completed, (levels, COLUMNS), (depth, None), *prediction.operands(Z.limits), masked=False)
+
+    def below_limits(part: Matrix, levels: np.ndarray | None, *own: np.ndarray) -> Matrix:
+        operands = (levels, COLUMNS), (depth, None), *Prediction(*own).operands(part.limits)
+        return part.rewritten(_completed, *operands, masked=False) if part.limits else part
+
+    return by_tile(Z, below_limits, (levels, COLUMNS), *prediction.operands()).filled(prediction.left, prediction.right)
 
 
 def cells_worth(Z: Matrix) -> np.ndarray:

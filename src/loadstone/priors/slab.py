@@ -74,6 +74,10 @@ class Slabs:
             weights = counts / counts.sum(axis=1, keepdims=True)
         return weights
 
+    def evidence(self, histograms: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return the (q,) nats by which these weights make the coefficients likelier than the spike alone does."""
+        return np.asarray(np.vecdot(histograms, np.log(weights @ self._likelihoods / self._likelihoods[0])))
+
     def surprise(self, weights: np.ndarray) -> float:
         """Return minus the log-likelihood of the imagined coefficients."""
         return -float((np.log(weights) @ self._imagined).sum())

@@ -32,6 +32,7 @@ _PARTS = ("keys", "depth", "scaling", "preprocessing", "scorer", "predictive", "
 def store(results: Results, projector: Projector, path: Path) -> None:
     """Write all that `restore` needs."""
     steps, scorer = projector.preprocessing, projector.scorer
+    (observation,) = scorer.observations
     entries: dict[str, Any] = {
         "sample_ids": results.scores.index.to_numpy(dtype=object),
         "feature_ids": results.loadings.index.to_numpy(dtype=object),
@@ -43,7 +44,7 @@ def store(results: Results, projector: Projector, path: Path) -> None:
         steps,
         scorer,
         scorer.predictive(),
-        scorer.observation,
+        observation,
         scorer.factors,
     )
     for prefix, part in zip((*_PARTS, "scorer"), parts, strict=True):
@@ -56,7 +57,7 @@ def store(results: Results, projector: Projector, path: Path) -> None:
         "run": results.run,
         "verdict": results.verdict,
         "preprocessing": _fields_of(steps, str | int | float | tuple),
-        "gaps": {"curve": (curve := scorer.observation.curve) and asdict(curve), "absent": scorer.observation.absent},
+        "gaps": {"curve": (curve := observation.curve) and asdict(curve), "absent": observation.absent},
         "covariates": [asdict(covariate) for covariate in scorer.coding.covariates],
     }
     write_model(path, header, entries)
@@ -150,7 +151,7 @@ def _projector(header: dict[str, Any], entries: dict[str, Any]) -> Projector:
             score_map=score_map,
             factors=factors,
             predictive=predictive,
-            observation=observation,
+            observations=(observation,),
         ),
     )
 
@@ -162,6 +163,6 @@ def _require_consistent(projector: Projector, p: int, q: int) -> None:
     active, k = len(scorer.scaling.active), 1 + sum(len(each.centre) for each in scorer.coding.covariates)
     found = [int(preprocessing.analysed.sum()), scorer.scaling.coefficients.shape, scorer.scaling.deviations.shape]
     found += [scorer.score_map.shape, scorer.factors.loadings.shape, scorer.factors.unique_variances.shape]
-    found += [len(scorer.predictive().loadings), scorer.observation.take(np.arange(p)).blocks.shape[1]]
-    if found != [p, (p, k), (p,), (active, q), (active, q), (active,), active, len(scorer.observation.absent)]:
+    found += [len(scorer.predictive().loadings), scorer.observations[0].take(np.arange(p)).blocks.shape[1]]
+    if found != [p, (p, k), (p,), (active, q), (active, q), (active,), active, len(scorer.observations[0].absent)]:
         raise ValueError("its arrays differ in size")

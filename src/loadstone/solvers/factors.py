@@ -7,6 +7,7 @@ import numpy as np
 
 from loadstone.matrix import Matrix, products
 from loadstone.matrix.products import ROWS
+from loadstone.matrix.tiles import has_limits
 from loadstone.model.posterior import Posterior, factor_posterior
 from loadstone.numerics.arrays import row_spans, row_squares, symmetric_root
 from loadstone.observations.working import Prediction, completed, working_matrix
@@ -84,7 +85,7 @@ class Factors:
         posterior = factor_posterior(projections, information)
         means, distances = posterior.means, squares - np.einsum("ik,ik->i", projections, posterior.means)
         log_densities, counts = -0.5 * (sums[:, 1] + posterior.log_det + distances), np.rint(sums[:, 0])
-        if Z.limits is not None and Z.has_gaps:
+        if has_limits(Z) and Z.has_gaps:
             means = self._heeding_gaps(Z, means)
             moved = means - posterior.means
             distances = distances + np.einsum("ik,ikl,il->i", moved, information, moved) + row_squares(moved)
