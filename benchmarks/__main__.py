@@ -8,14 +8,28 @@ from importlib import import_module, metadata
 from pathlib import Path
 
 CORES = 2
-SUITES = ("likelihood", "penalized", "gaps", "checks", "grades", "groups", "pipeline", "shapes", "scale", "truth")
+SUITES = (
+    "likelihood",
+    "penalized",
+    "gaps",
+    "checks",
+    "grades",
+    "groups",
+    "pipeline",
+    "whole_run",
+    "shapes",
+    "scale",
+    "truth",
+)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all of them by default")
     parser.add_argument("--data", type=Path, help="folder of the real studies, beside cases/; else those are skipped")
-    parser.add_argument("--only", nargs="+", default=(), metavar="NAME", help="topics or studies of the truth suite")
+    parser.add_argument(
+        "--only", nargs="+", default=(), metavar="NAME", help="topics or studies of truth and whole_run"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"no such suite: {', '.join(unknown)}")
@@ -32,7 +46,7 @@ def main() -> None:
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("loadstone", "numpy", "scipy", "scikit-learn"))
     print(f"Python {platform.python_version()} on {platform.machine()}, {CORES} cores; {versions}")
     for suite in arguments.suites or SUITES:
-        options = {"only": arguments.only} if suite == "truth" else {}
+        options = {"only": arguments.only} if suite in ("truth", "whole_run") else {}
         import_module(f"benchmarks.{suite}").run(Studies(arguments.data), **options)
 
 

@@ -1,6 +1,5 @@
-"""The whole command against one fit of MOFA, reading against pandas, writing, and start-up."""
+"""Reading against pandas, writing, and start-up."""
 
-import json
 import subprocess
 import sys
 from functools import partial
@@ -13,7 +12,6 @@ import pandas as pd
 import loadstone as ls
 from benchmarks.data import Studies, planted
 from benchmarks.harness import Table, duration, timed
-from benchmarks.peers import mofa
 from loadstone.saving.tsv import write_tsv
 
 
@@ -22,7 +20,6 @@ def run(studies: Studies) -> None:
         start_up()
         reading(studies, Path(name))
         writing(Path(name))
-        whole_run(studies, Path(name))
 
 
 def _python(*arguments: object) -> None:
@@ -61,19 +58,3 @@ def writing(folder: Path) -> None:
     ours = timed(partial(write_tsv, scores, folder / "scores.tsv"))[0]
     peer = timed(partial(scores.to_csv, folder / "scores.tsv", sep="\t", float_format="%.10g"))[0]
     table.row(duration(ours), duration(peer), f"{peer / ours:.1f}x")
-
-
-def whole_run(studies: Studies, folder: Path) -> None:
-    table = Table(
-        "loadstone fit with its defaults, as a new process from file to report, against one mofapy2 fit in memory",
-        *("Study", "q", "Loadstone", "Report", "mofapy2", "Share of its time"),
-    )
-    for name in ("golub", "all"):
-        if (path := studies.path(name)) is None:
-            continue
-        sheet, out = path.with_name(f"{name}.samples.tsv"), folder / name
-        ours = timed(partial(_python, "-m", "loadstone", "fit", path, "--samples", sheet, "--out", out), seconds=8)[0]
-        q = json.loads((out / "run.json").read_text())["n_factors"]
-        peer = timed(partial(mofa, studies.matrix(name), q), most=1)[0]
-        size = f"{(out / 'report.html').stat().st_size / 1e6:.1f} MB"
-        table.row(name, q, duration(ours), size, duration(peer), f"{ours / peer:.2f}")
