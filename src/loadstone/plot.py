@@ -142,7 +142,8 @@ def _titled(figure: Figure) -> go.Figure:
         title["subtitle"] = {"text": figure.note, "font": {"size": 11, "color": MUTED}}
     spec["layout"] |= {"title": title, "height": figure.height + top, "margin": {"t": top}}
     # Above the plot, where the page has it, a legend of several rows would run into the title.
-    spec["layout"]["legend"] = {"orientation": "v", "x": 1.02, "y": 1, "yanchor": "top"}
+    beside = {"orientation": "v", "x": 1.02, "y": 1, "yanchor": "top"}
+    spec["layout"]["legend"] = figure.layout.get("legend", {}) | beside
     if not figure.data:
         message = {"text": "<br>".join(textwrap.wrap(figure.caption, _LINE)), "showarrow": False}
         hidden = {"visible": False}

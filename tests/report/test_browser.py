@@ -65,7 +65,7 @@ def test_sorting_and_copying(visit):
             page.get_by_role("button", name=heading).click()
             assert names.all_text_contents() == analysis.factors[column].sort_values(ascending=ascending).index.tolist()
     page.get_by_role("button", name="Best trait").click()
-    assert page.locator("#factor-table td:nth-child(7)").all_text_contents() == ["dose", "group", ""]
+    assert page.locator("#factor-table td:nth-child(6)").all_text_contents() == ["dose", "group", ""]
 
     for source, part in (("command-text", analysis.run["command"]), ("methods-text", "by maximum likelihood")):
         page.click(f"[data-copy={source}]")
@@ -88,10 +88,10 @@ def test_the_pickers_show_what_plot_scores_shows(visit):
         expected = [trace.name for trace in ls.plot.scores(analysis, "F3", "F1", trait).data]
         assert plot.evaluate("p => p.data.map(t => t.name ?? null)") == expected
     assert plot.locator(".legendtext").all_text_contents() == ["day 2", "day 10", "no value"]
-    assert plot.locator(".xtitle").text_content() == "F3"
+    assert plot.locator(".xtitle").text_content().startswith("F3 (")
     assert point_at(page, plot.locator(".scatterlayer .point").first)[:3] in analysis.scores.index
     # Plotly's default buttons include one that uploads the data.
-    assert plot.locator(".modebar-btn").count() == 2
+    assert plot.locator(".modebar-btn").count() == 0
 
     link = analysis.associations.query("trait == 'dose'").nsmallest(1, "p_value").iloc[0]
     cell = drawn(page, "#trait-map .plot").locator(".heatmap-label", has_text=f"{link.effect:.2f}").first
@@ -112,11 +112,11 @@ def test_plots_follow_the_width_of_the_window(visit):
 def test_search_finds_ids_names_and_descriptions(visit):
     analysis = study()
     page = visit(analysis)
-    found = search(page, " ID17 ", "11 matches")  # the whole id comes before id170 to id179
+    found = search(page, " ID17 ", "10 other")  # the whole id comes before id170 to id179
     assert_allclose(list(found.values()), analysis.loadings.loc["id17"], atol=0.01)  # two decimals, of one byte
-    assert search(page, "1005", "3 matches") == pytest.approx(analysis.loadings.loc["id15"].to_dict(), abs=0.01)
-    assert search(page, "kinase", "240 matches")
-    assert not search(page, ".*(", "No match")
+    assert search(page, "1005", "3 exact") == pytest.approx(analysis.loadings.loc["id15"].to_dict(), abs=0.01)
+    assert search(page, "kinase", "240 features")
+    assert not search(page, ".*(", "No exact")
 
 
 def test_a_large_report_draws_lazily_and_searches_the_strongest_loadings(visit, monkeypatch):
@@ -127,7 +127,7 @@ def test_a_large_report_draws_lazily_and_searches_the_strongest_loadings(visit, 
     drawn(page, "#F100 figure:last-child .plot")
     assert page.locator(".plot.drawn").count() < 20 < page.locator(".plot").count()
 
-    found, loadings = search(page, results.loadings.index[-1], "1 match"), results.loadings.iloc[-1]
+    found, loadings = search(page, results.loadings.index[-1], "1 exact"), results.loadings.iloc[-1]
     assert f"shows the {len(found)} strongest" in page.text_content("#search")
     assert found == pytest.approx(loadings[loadings.abs().nlargest(len(found)).index].to_dict(), abs=0.01)
 
@@ -138,7 +138,7 @@ def test_markup_stays_text_and_printing_draws_everything(visit):
     assert page.locator(".plot:not(.drawn)").count() > 0
     page.pdf()
     page.wait_for_selector(".plot:not(.drawn)", state="detached")
-    search(page, MARKUP[0], "40 matches")
+    search(page, MARKUP[0], "40 features")
 
     assert page.locator("img, .plot a, .plot tspan[style], b:text-is('bold'), a[href='#x']").count() == 0
     assert page.text_content("h1") == MARKUP[0]

@@ -19,6 +19,7 @@ SECTIONS = ["verdict", "data", "count", "factors", "traits", "cards", "sparsity"
 
 
 def visible(page):
+    page = re.sub(r'<a href="#[FM]\d+">(\w+)</a>', r"\1", page)
     return " ".join(unescape(re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", page, flags=re.DOTALL)).split())
 
 
@@ -65,7 +66,7 @@ def test_preprocessing_and_covariates_are_told():
     assert re.search(steps, paragraph(analysis))
     text = visible(render(analysis))
     assert "Not tested: batch (ruled out by the covariates), site (every sample has the same value)." in text
-    assert "Preprocessing left out 50 other features." in text
+    assert "Preprocessing left out 50 other features," in text
 
 
 def test_a_place_to_start_tells_rising_features_from_falling_ones():
@@ -106,13 +107,20 @@ def test_a_doubtful_factor_says_why_and_is_no_place_to_start(grade, reason):
     [
         (
             {},
-            ["set to 3", "varimax", "weighted by the inverse", "3 random splits", "Standard errors", "are correlated"],
-            ["Parallel", "penalty"],
+            [
+                "set to 3",
+                "varimax",
+                "weighted by the inverse",
+                "3 random splits",
+                "Standard errors",
+                "Wu and Smyth 2012",
+            ],
+            ["balanced", "penalty"],
         ),
         (
             {"n_factors": "auto", "sample_noise": "equal", "standardize": False},
-            ["chose 3 factors", "not scaled"],
-            ["weighted by", "unit variance"],
+            ["balanced rule chose 3 factors", "not scaled"],
+            ["arallel", "weighted by", "unit variance"],
         ),
         ({"n_factors": 1, "with_traits": False, "n_splits": 0}, ["not measured"], ["rotation", "trait", "gene set"]),
         ({"n_factors": 2, "penalty": "lasso"}, ["lasso", "0.27%", "Selection frequencies"], ["varimax", "likelihood"]),

@@ -82,9 +82,9 @@ def test_among_many_levels_the_one_that_stands_out_is_named():
     analysis = study()
     scores = analysis.scores.assign(F1=analysis.scores["F1"] + 9 * (analysis.traits["plate"] == "plate 19"))
     analysis = replace(analysis, scores=scores)
-    assert ls.plot.scores_by_trait(analysis, "F1", "plate").layout.xaxis.ticktext[-2:] == ("plate 19", "8 others")
+    assert ls.plot.scores_by_trait(analysis, "F1", "plate").layout.yaxis.ticktext[-2:] == ("plate 18", "plate 19")
     others, *_, last = ls.plot.scores(analysis, color="plate").data
-    assert last.name == "plate 19"
+    assert (others.name, last.name) == ("8 others", "plate 19")
     assert list(others.customdata) == analysis.traits.loc[list(others.text), "plate"].tolist()
 
 
@@ -99,7 +99,7 @@ def test_no_markup_reaches_plotly(name):
 
 def test_labels_stay_distinct():
     assert categories(["a", "a", "a (2)", "a", 7]) == ["a", "a (2)", "a (2) (2)", "a (3)", "7"]
-    assert len(set(categories([f"{'x' * 30}{k}{'y' * 30}" for k in range(3)]))) == 3
+    assert len(set(categories([f"{'x' * 90}{k}{'y' * 90}" for k in range(3)]))) == 3
 
 
 def test_packed_numbers_keep_four_digits_of_their_size_or_spread():

@@ -102,5 +102,5 @@ def _trust(factor: Any, has_loadings: bool, n: int) -> str:
         "few": "They hold over half of its score variance. Check those samples before you read anything into it.",
     }["untold" if _is_untold(factor) else "few" if factor.grade == "one-sample" and not is_alone else factor.grade]
     if math.isfinite(factor.score_shrinkage) and factor.score_shrinkage < NOTABLE_SHRINKAGE:
-        said += f" Scores of held-out samples spread {factor.score_shrinkage:.0%} as widely as those of fitted ones."
+        said += f" The scores of new samples would spread about {factor.score_shrinkage:.0%} as widely as these."
     return said

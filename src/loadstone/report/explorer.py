@@ -7,7 +7,15 @@ import pandas as pd
 
 from loadstone.meaning.associations import is_significant
 from loadstone.report.figures.factors import tested_columns
-from loadstone.report.figures.samples import MOST_POINTS, colouring, sample_labels, score_axes, score_plot
+from loadstone.report.figures.samples import (
+    MOST_POINTS,
+    axis_titles,
+    colouring,
+    legend_of,
+    sample_labels,
+    score_axes,
+    score_plot,
+)
 from loadstone.report.figures.style import Figure
 from loadstone.report.figures.thinning import thinned
 from loadstone.report.figures.traits import trait_column
@@ -46,14 +54,17 @@ def explorer(results: Results) -> tuple[Figure, dict[str, Any]]:
     offered = set(list(dict.fromkeys([*tested_columns(results.associations), *columns]))[:_MOST_COLOURINGS])
     if trait is not None:
         offered.add(("trait", trait.name))
-    colourings = [{"source": "", "name": "nothing", "traces": colouring(None, scores, rows)}] + [
-        {"source": source, "name": str(name), "traces": colouring(trait_column(results, name, source), scores, rows)}
-        for source, name in columns
-        if (source, name) in offered
+    choices = [("", "nothing", None)] + [
+        (source, name, trait_column(results, name, source)) for source, name in columns if (source, name) in offered
+    ]
+    colourings = [
+        {"source": source, "name": str(name), "traces": colouring(column, scores, rows), "legend": legend_of(column)}
+        for source, name, column in choices
     ]
     return figure, {
         "layout": figure.spec()["layout"],
         "axes": score_axes(results, rows),
+        "axisTitles": axis_titles(results),
         "samples": sample_labels(results.scores.index, rows),
         "colourings": colourings,
         "left_out": len(columns) + 1 - len(colourings),

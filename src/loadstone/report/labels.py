@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-AXIS_WIDTH, SAMPLE_WIDTH, HOVER_WIDTH = 22, 48, 70  # characters
+# Characters. The page breaks the names of rows into lines, and a line of `AXIS_WIDTH` fits on a phone.
+AXIS_WIDTH, COLUMN_WIDTH, SAMPLE_WIDTH, HOVER_WIDTH, ROW_WIDTH = 22, 40, 48, 70, 100
 
 # Plotly reads tags and entities in any text, %{...} in templates, and $...$ as TeX where MathJax is loaded.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "{": "&#123;", "$": "&#36;"})
@@ -26,7 +27,7 @@ def label(name: object, width: int = HOVER_WIDTH) -> str:
     return shortened(name, width).translate(_ENTITIES)
 
 
-def categories(names: Iterable[object], width: int = AXIS_WIDTH) -> list[str]:
+def categories(names: Iterable[object], width: int = ROW_WIDTH) -> list[str]:
     """Return labels for an axis. Repeats are numbered, or Plotly would merge them."""
     seen: Counter[str] = Counter()
     for name in names:

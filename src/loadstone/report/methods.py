@@ -1,19 +1,27 @@
 """What was done in a run, in words: a list of facts for the reader, and a paragraph for a paper."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from loadstone.checks.grades import AGREE, REPLICATES
 from loadstone.errors import counted
 from loadstone.priors import prior_named
 from loadstone.report.labels import listed, percent, probability, shortened
+from loadstone.report.references import citation
 from loadstone.results import Results
 
+
+class Rule(NamedTuple):
+    name: str
+    meaning: str
+
+
 RULES = {
-    "balanced": "Balanced parallel analysis",
-    "parallel": "Plain parallel analysis",
-    "bai-ng": "Bai and Ng's criterion",
-    "ratio": "Largest eigenvalue ratio",
-    "held-out": "Held-out likelihood",
+    "balanced": Rule("Balanced (the default)", "Counts the eigenvalues above the noise line."),
+    "parallel": Rule("Parallel analysis", "Counts those above the eigenvalues of shuffled data."),
+    "bai-ng": Rule("Bai and Ng's criterion", "Weighs the variance explained against a price for each factor."),
+    "ratio": Rule("Largest eigenvalue ratio", "Stops at the steepest drop."),
+    "held-out": Rule("Held-out likelihood", "Takes the number that best predicts samples that the fit has not seen."),
 }
 _STRENGTH_RULES = {
     "auto": "the threshold that 0.27% of pure-noise loadings pass",
@@ -60,7 +68,7 @@ def choice(results: Results) -> str:
     count = counted(results.n_factors, "factor")
     if results.run["n_factors_rule"] == "given":
         return f"The model has {count}, as asked."
-    return f"The model has {count}, by the first rule: it counts the eigenvalues above the noise line."
+    return f"The model has {count}, by the balanced rule."
 
 
 def sparsity(results: Results) -> str:
@@ -112,25 +120,27 @@ def _model(results: Results) -> Iterator[str]:
     if run["n_factors_rule"] == "given":
         yield f"The number of factors was set to {q}."
     else:
+        edge = "noise with the same gaps reaches" if run.get("gaps") else "noise reaches by the Tracy–Widom law"
         yield (
-            "Parallel analysis of the correlation matrix, with the samples scaled towards equal variance and the noise "
-            f"level taken from the Tracy–Widom distribution, chose {counted(q, 'factor') if q else 'no factor'}."
+            f"Loadstone's balanced rule chose {counted(q, 'factor') if q else 'no factor'}. It scales the samples "
+            f"towards equal variance, and counts the eigenvalues of the correlation matrix above the level that {edge} "
+            "(Johnstone 2001)."
         )
     if not q:
         return
     kind = "correlated" if results.is_oblique else "uncorrelated"
     factors = f"{q} {kind} factors" if q > 1 else "one factor"
     rotated = q > 1 and run["rotation"] != "none" and not is_sparse(results)
-    rotation = f", followed by {run['rotation']} rotation" if rotated else ""
+    rotation = f", followed by {run['rotation']} rotation{citation(run['rotation'])}" if rotated else ""
     if rotated and (apart := run.get("artefacts_apart")):
         rotation += f" of all but {counted(apart, 'direction')} whose loadings followed the features' mean levels"
     if run["penalty"] is None:
-        yield f"A common-factor model with {factors} was fitted by maximum likelihood{rotation}."
+        yield f"A common-factor model with {factors} was fitted by maximum likelihood (Jöreskog 1967){rotation}."
         yield "Factor scores are regression scores."
     else:
         strength = "" if run["strength"] is None else f", at {_strength(results)}"
-        penalty = prior_named(run["penalty"]).description
-        yield f"A model with {factors} was fitted by {penalty} on the loadings{strength}{rotation}."
+        penalty = f"{prior_named(run['penalty']).description} on the loadings{citation(run['penalty'])}"
+        yield f"A model with {factors} was fitted by {penalty}{strength}{rotation}."
         if run["weights"]:
             yield "Each feature was weighted by the inverse of its noise variance."
         if is_sparse(results):
@@ -143,8 +153,8 @@ def _checks(results: Results) -> Iterator[str]:
     run, q = results.run, results.n_factors
     if q and run["n_splits"]:
         yield (
-            f"Replication was the median Tucker congruence between the loadings fitted to two disjoint halves of the "
-            f"samples, over {counted(run['n_splits'], 'random split')}."
+            "Replication was the median Tucker congruence (Lorenzo-Seva and ten Berge 2006) between the loadings "
+            f"fitted to two disjoint halves of the samples, over {counted(run['n_splits'], 'random split')}."
         )
         yield from _grading(results.factors["agreement_line"].max())
         measured = "Selection frequencies" if results.standard_errors is None else "Standard errors of the loadings"
@@ -182,16 +192,23 @@ def _tests(results: Results) -> Iterator[str]:
         )
         yield (
             f"Scores were tested against {counted(tested, 'sample trait')} {how}"
-            + ", with Šidák's correction for the number of factors" * (q > 1)
+            + ", with Šidák's correction for the number of factors (Šidák 1967)" * (q > 1)
             + f"{' and' if q > 1 else ', with'} Bonferroni's correction for the number of traits" * (tested > 1)
             + "."
         )
         if run["survival"]:
-            yield f"For {listed(list(run['survival']))}, the test was the score test of a Cox model, with Efron's ties."
+            yield (
+                f"For {listed(list(run['survival']))}, the test was the score test of a proportional hazards model "
+                "(Cox 1972), allowing for tied times (Efron 1977)."
+            )
     if sets := run["enrichment"]:
         yield (
             f"Over-representation of {counted(sets['n_sets'], 'gene set')} was tested at each end of each factor, "
-            f"with genes matched by the column “{sets['id_column']}”, the analysed genes as background and "
-            "Benjamini–Hochberg false discovery rates."
+            "allowing for correlation between genes (Wu and Smyth 2012), with false discovery rates (Benjamini and "
+            "Hochberg 1995)."
         )
-        yield sets["assumption"]
+        merged = ", once those without a name were left out and those of one gene were averaged"
+        yield (
+            f"The background was the {sets['n_genes']:,} genes that the analysed features stand for, by the column "
+            f"“{sets['id_column']}”{merged * (sets['n_genes'] < run['n_features'])}."
+        )

@@ -10,6 +10,7 @@ import numpy as np
 
 from loadstone.checks.residuals import ONE_SAMPLE
 from loadstone.report import methods
+from loadstone.report.anchors import anchors
 from loadstone.report.cards import cards, leads
 from loadstone.report.explorer import explorer
 from loadstone.report.figures import factors, features, gaps, samples
@@ -24,7 +25,7 @@ from loadstone.results import Results
 
 LARGEST = 14_900_000  # bytes; the search data get what the rest of the page leaves
 
-_SCRIPTS = ("packing.js", "plots.js", "explorer.js", "search.js", "controls.js")
+_SCRIPTS = ("packing.js", "fitting.js", "heatmaps.js", "plots.js", "explorer.js", "search.js", "controls.js")
 _SEARCH_SLOT, _PLOTLY_SLOT = b"<!--search-->", b"<!--plotly-->"  # escaped text cannot hold them
 _SEARCH_MARKUP = 2000  # bytes
 _URGENCY = {"warning": 0, "convergence": 0, "residual module": 2}
@@ -40,7 +41,7 @@ class _Plots:
     specs: list[Spec] = field(default_factory=list)
 
     def add(self, figure: Figure) -> int:
-        self.specs.append(figure.spec())
+        self.specs.append({"title": figure.title, **figure.spec()})
         return len(self.specs) - 1
 
     def packed(self) -> str:
@@ -92,6 +93,7 @@ def _overview(results: Results) -> dict[str, Any]:
         "warnings": results.findings["text"].iloc[np.argsort(urgency, kind="stable")].tolist(),
         "n_pressing": min(int((urgency <= 1).sum()), _MOST_UNFOLDED),
         "cards": made,
+        "anchors": anchors(results, [card.factor.Index for card in made]),
         "leads": leads(made),
         "variance": factors.variance(results),
         "spectrum": factors.spectrum(results),

@@ -13,9 +13,7 @@ from loadstone.reading.feature_names import descriptions
 from loadstone.report.packing import pack, pack_json
 from loadstone.results import Results
 
-_STEPS = 127  # a loading is a signed byte, in units of its own feature's largest loading over this
-_RUNGS = 4  # that unit is rounded up to a power of two with this many rungs to the octave, to be a byte too
-_SHARE_STEPS = 200
+_DECIMALS = 2  # of a standardised loading; any other has as many after its feature's leading digit
 _BLOCK = 2**14  # features
 _DESCRIPTION_SHARE = 0.3  # of the room; longer descriptions are left out
 _MARGIN = 0.96  # a second try aims this far under the room
@@ -23,12 +21,14 @@ _MARGIN = 0.96  # a second try aims this far under the room
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SearchIndex:
-    """`names` packs ids, names, descriptions and the sizes below. `numbers` packs these bytes, one after another.
+    """`names` packs ids, names and descriptions. `numbers` packs these, one after another.
 
-    - (p,) communality × `shareSteps`
-    - (p,) rung: a feature's unit is ``unit × 2 ** (−rung / rungs)``
-    - (p, kept) loadings, signed, in that unit
-    - (p, kept) their factors, as two planes of low and high bytes; absent if every loading is kept
+    - (p,) bytes: communality, in percent
+    - (p,) signed bytes: the decimals that a feature's loadings are shown to
+    - (p, kept) loadings, rounded to just those decimals, as twice the whole number plus 1 if negative
+    - (p, kept) their factors; absent if every loading is kept
+
+    The last two each come as a plane of low bytes and a plane of high ones.
     """
 
     names: str
@@ -43,9 +43,7 @@ def search_index(results: Results, room: int) -> SearchIndex:
     ids, names = (np.asarray(text.astype(str), object) for text in (results.loadings.index, results.features["name"]))
     names = np.where(names == ids, "", names)
     p, q = loadings.shape
-    largest = float(max(loadings.max(initial=0), -loadings.min(initial=0))) or 1.0
-    scales = {"unit": largest / _STEPS, "rungs": _RUNGS, "shareSteps": _SHARE_STEPS}
-    scales["standardised"] = results.run["scale"] == "standardised"
+    is_standardised = results.run["scale"] == "standardised"
     # A loading seldom packs into less than a character, so a larger first try would be wasted.
     rows, kept = np.arange(p), q if p * q <= room else min(q, max(room // (3 * p), 1))
     described = np.array(descriptions(results.feature_annotations), object)
@@ -57,9 +55,9 @@ def search_index(results: Results, room: int) -> SearchIndex:
             "names": names[rows],
             "descriptions": described[rows] if described.size else [],
         }
-        text = pack_json(words | scales)
+        text = pack_json(words | {"standardised": is_standardised})
         while True:
-            numbers = pack(_bytes(loadings, communality, rows, kept, largest))
+            numbers = pack(_bytes(loadings, communality, rows, kept, is_standardised))
             if len(text) + len(numbers) <= room:
                 coverage = _coverage(
                     len(rows), p, kept, q, "id, name or description" if described.size else "id or name"
@@ -78,25 +76,27 @@ def search_index(results: Results, room: int) -> SearchIndex:
             )
 
 
-def _bytes(loadings: np.ndarray, communality: np.ndarray, rows: np.ndarray, kept: int, largest: float) -> bytes:
-    rungs, steps, factors = [], [], []
+def _bytes(loadings: np.ndarray, communality: np.ndarray, rows: np.ndarray, kept: int, is_standardised: bool) -> bytes:
+    decimals, steps, factors = [], [], []
     for start in range(0, len(rows), _BLOCK):
-        block = loadings[rows[start : start + _BLOCK]] / largest
+        block = loadings[rows[start : start + _BLOCK]].astype(np.float64)
         if kept < block.shape[1]:
             strongest = np.sort(np.argpartition(-np.abs(block), kept, axis=1)[:, :kept], axis=1)
             block = np.take_along_axis(block, strongest, axis=1)
             factors.append(strongest.astype(np.uint16))
-        rung = np.floor(-_RUNGS * np.log2(np.abs(block).max(axis=1, initial=2 ** (-255 / _RUNGS))))
-        rungs.append(rung.astype(np.uint8))
-        steps.append(np.round(block * (_STEPS * 2 ** (rung / _RUNGS))[:, None]).astype(np.int8))
-    shares = np.round(np.clip(communality[rows], 0, 1) * _SHARE_STEPS).astype(np.uint8)
-    planes = [(part >> shift).astype(np.uint8) for shift in (0, 8) for part in factors]
-    return b"".join(part.tobytes() for part in (shares, *rungs, *steps, *planes))
+        largest = np.abs(block).max(axis=1, initial=float(is_standardised))
+        places = np.clip(_DECIMALS - np.floor(np.log10(np.where(largest > 0, largest, 1))), -100, 100)
+        whole = np.round(block * 10 ** places[:, None])
+        decimals.append(places.astype(np.int8))
+        steps.append((2 * np.abs(whole) + (whole < 0)).astype(np.uint16))
+    shares = np.round(np.clip(communality[rows], 0, 1) * 100).astype(np.uint8)
+    planes = [(part >> shift).astype(np.uint8) for parts in (steps, factors) for shift in (0, 8) for part in parts]
+    return b"".join(part.tobytes() for part in (shares, *decimals, *planes))
 
 
 def _dropped(results: Results) -> str:
     count = results.run["n_features_read"] - len(results.features)
-    return f" Preprocessing left out {counted(count, 'other feature')}." * (count > 0)
+    return f" Preprocessing left out {counted(count, 'other feature')}, which set_aside.tsv lists." * (count > 0)
 
 
 def _coverage(covered: int, p: int, kept: int, q: int, keys: str) -> str:

@@ -10,9 +10,12 @@ from jinja2.bccache import Bucket
 from loadstone import __version__
 from loadstone.errors import counted, examples
 from loadstone.meaning.traits import SIGNIFICANT
+from loadstone.report.anchors import linked
 from loadstone.report.figures.grades import GRADES
 from loadstone.report.labels import decimal, percent, probability, shortened, whole
 from loadstone.report.link_words import link_details, link_direction
+from loadstone.report.references import cited_in
+from loadstone.report.terms import measure_terms, terms
 
 
 def fill(template: str, **values: Any) -> str:
@@ -30,8 +33,9 @@ def _environment() -> Environment:
         bytecode_cache=_compiled_templates(),
     )
     shown = (counted, examples, link_details, link_direction, decimal, percent, probability, shortened, whole)
-    environment.filters |= {function.__name__: function for function in shown}
+    environment.filters |= {function.__name__: function for function in (*shown, cited_in, linked)}
     environment.globals |= {"GRADES": GRADES, "SIGNIFICANT": SIGNIFICANT}
+    environment.globals |= {"terms": terms, "measure_terms": measure_terms}
     return environment
 
 

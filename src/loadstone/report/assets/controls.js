@@ -23,7 +23,7 @@ for (const button of document.querySelectorAll("button[data-copy]")) {
   const source = document.getElementById(button.dataset.copy);
   button.addEventListener("click", async () => {
     try {
-      await navigator.clipboard.writeText(source.textContent);
+      await navigator.clipboard.writeText(source.innerText);
       button.textContent = "Copied";
     } catch {
       // Browsers refuse the clipboard to a page served over plain HTTP, or inside another page.

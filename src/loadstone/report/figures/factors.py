@@ -19,17 +19,18 @@ from loadstone.report.figures.style import (
     Spec,
     axis,
     category_axis,
+    column_axis,
     guide,
     hover,
     no_factors,
     points,
     row_axis,
 )
-from loadstone.report.labels import categories, decimal, label, probability
+from loadstone.report.labels import COLUMN_WIDTH, categories, decimal, label, probability
 from loadstone.report.link_words import link_direction
 from loadstone.results import Results
 
-_MOST_TRAITS = 24
+_MOST_TRAITS, _MOST_PRINTED = 24, 20
 _WIDE_RANGE = 4  # of the largest eigenvalue over the smallest; beyond it the axis is logarithmic
 _CURVES = {
     "sparsity": "non-zero loadings",
@@ -51,9 +52,9 @@ def spectrum(results: Results) -> Figure:
     spans_widely = len(values) > 0 and values.max() > _WIDE_RANGE * values.min()
     return Figure(
         title="The spectrum against its noise line",
-        caption="Eigenvalues of the correlation matrix, after scaling the samples towards equal variance, or both "
-        "samples and features to their noise if strong factors hid others. Independent features would pass the line "
-        "in about one study in a hundred.",
+        caption="An eigenvalue is the size of one pattern of shared variation, and rank 1 is the largest. Features "
+        "that were all independent would pass the line in about one study in a hundred. The samples were first scaled "
+        "towards equal variance, or both samples and features to their noise if strong factors hid others.",
         data=data,
         layout={
             "xaxis": axis("Rank", zeroline=False, showgrid=False, **({"dtick": 1} if len(ranks) <= 12 else {})),
@@ -92,9 +93,9 @@ def variance(results: Results) -> Figure:
                     "name": grade,
                     "x": own.index.tolist(),
                     "y": shares[own.index].to_numpy(),
-                    "customdata": [decimal(value) for value in own["replication"]],
+                    "customdata": [decimal(value) for value in own["score_agreement"]],
                     "marker": {"color": colour},
-                    "hovertemplate": hover(f"%{{x}}, {grade}", "%{y:.1%} of the variance", "replication %{customdata}"),
+                    "hovertemplate": hover(f"%{{x}}, {grade}", "%{y:.1%} of the variance", "agreement %{customdata}"),
                 }
             )
     # Room for six bars at the least, so that a lone factor is not a slab.
@@ -121,7 +122,7 @@ def associations(results: Results) -> Figure:
         return Figure(title=title, caption="No trait or quality measure could be tested.")
     columns = tested_columns(table)
     shown = sorted(columns[:_MOST_TRAITS], key=lambda column: column[0] == "quality")
-    factors, names = results.factors.index.tolist(), categories(name for _, name in shown)
+    factors, names = results.factors.index.tolist(), categories((name for _, name in shown), COLUMN_WIDTH)
     row_of, column_of = ({key: k for k, key in enumerate(keys)} for keys in (factors, shown))
     effects = np.full((len(factors), len(shown)), np.nan)
     printed, told = np.full((2, *effects.shape), "", dtype=object)
@@ -144,7 +145,7 @@ def associations(results: Results) -> Figure:
         "showscale": len(factors) > 3,
     }
     layout = {
-        "xaxis": category_axis(names, side="top", dtick=1, autotickangles=[0, -45, -90], fixedrange=True),
+        "xaxis": column_axis(names),
         "yaxis": row_axis(factors),
     }
     if 0 < (n_traits := sum(source == "trait" for source, _ in shown)) < len(shown):
@@ -152,15 +153,19 @@ def associations(results: Results) -> Figure:
         layout["shapes"] = [{"type": "line", **ends, "line": {"color": INK, "width": 1}}]  # type: ignore[assignment]
     return Figure(
         title=title,
-        caption=f"Darker is a stronger effect, from 0 to 1. It is printed where p < {SIGNIFICANT} after allowing "
+        caption=f"Darker is a stronger effect. It is printed where p < {SIGNIFICANT} after allowing "
         "for the numbers of factors and traits, and has a sign for a numeric or yes/no trait."
         + " Right of the line are quality measures computed from the matrix." * ("shapes" in layout)
         + " The columns are quality measures computed from the matrix." * (n_traits == 0),
         note=f"Shows the {len(shown)} most associated of {len(columns):,} traits." * (len(shown) < len(columns)),
         data=[trace],
         layout=layout,
-        height=90 + len(factors) * (36 if len(factors) <= 10 else 22),
+        height=30 + 5 * min(max(map(len, names)), COLUMN_WIDTH) + _rows_height(len(factors)),
     )
+
+
+def _rows_height(count: int) -> int:
+    return count * (36 if count <= 10 else 22)
 
 
 def tested_columns(table: pd.DataFrame) -> list[tuple[str, object]]:
@@ -180,16 +185,18 @@ def factor_correlations(results: Results) -> Figure:
     if not results.is_oblique:
         return Figure(title=title, caption="The factors are uncorrelated.")
     names, between = results.factors.index.tolist(), np.where(np.eye(len(phi), dtype=bool), np.nan, phi)
-    printed = np.vectorize(lambda r: decimal(r) if len(names) <= 10 and np.isfinite(r) else "", otypes=[object])
+    is_printed = np.isfinite(between) & (len(names) <= _MOST_PRINTED)
+    printed = np.where(is_printed, np.vectorize(decimal, otypes=[object])(phi), "")
     trace = {
-        **_cells(between, names, names, printed(between)),
+        **_cells(between, names, names, printed),
         "zmin": -1,
         "colorscale": DIVERGING,
         "colorbar": {**COLOUR_BAR, "dtick": 0.5},
         "hovertemplate": hover("%{y} and %{x}: %{z:.2f}"),
     }
-    layout = {"xaxis": category_axis(names, side="top"), "yaxis": category_axis(names, autorange="reversed")}
-    return Figure(title=title, data=[trace], layout=layout, height=min(120 + 30 * len(names), 480))
+    layout = {"xaxis": column_axis(names), "yaxis": row_axis(names)}
+    caption = "This fit lets the factors go together. Near 1 or −1, two factors describe much the same variation."
+    return Figure(title=title, caption=caption, data=[trace], layout=layout, height=40 + _rows_height(len(names)))
 
 
 def sparsity_path(results: Results) -> Figure:

@@ -116,6 +116,8 @@ def feature_heatmap(results: Results, factor: str, rows: np.ndarray) -> Figure:
     n = len(results.scores)
     return Figure(
         title=title,
+        caption="Orange is above the feature's mean and blue below it, in standard deviations (SD)."
+        + " White marks a missing value." * bool(np.isnan(values).any()),
         note=f"Shows {len(samples):,} of {n:,} samples." * (len(samples) < n),
         data=[trace],
         layout={"xaxis": across, "yaxis": row_axis(names)},
@@ -125,7 +127,7 @@ def feature_heatmap(results: Results, factor: str, rows: np.ndarray) -> Figure:
 
 def _tall(names: list[str]) -> int:
     """Return a height at which long names get two lines."""
-    row = 27 if np.median([len(name) for name in names]) > AXIS_WIDTH else 16
+    row = 34 if np.median([len(name) for name in names]) > AXIS_WIDTH else 16
     return 60 + max(row * len(names), min(32 * len(names), 320))
 
 
@@ -182,7 +184,8 @@ def pca_contrast(results: Results) -> Figure:
     ends = np.array([min(left[rows].min(), 0), left[rows].max()])
     return Figure(
         title=title,
-        caption="Below the line, PCA takes up variance that the factor model counts as the feature's own.",
+        caption="Each point is a feature. Below the line, principal component analysis (PCA) takes up variance "
+        "that the factor model counts as the feature's own.",
         note=thinning_note(len(rows), len(left), "feature"),
         data=[trace, guide("equal", ends, ends, MUTED)],
         layout={"xaxis": axis("Variance left by the factors"), "yaxis": axis("Variance left by PCA")},

@@ -13,7 +13,7 @@ class Grade(NamedTuple):
 GRADES = {
     "reproducible": Grade(GREEN, "comes back in separate halves of the samples"),
     "weak": Grade(FAINT, "does not come back clearly in separate halves, or they are too small to tell"),
-    "technical": Grade(ORANGE, "moves features by their level alone, and tracks a measure of sample quality"),
+    "technical": Grade(ORANGE, "moves features by how abundant they are, whatever they do, and tracks sample quality"),
     "one-sample": Grade(PURPLE, "rests mostly on one, two or three samples"),
     "unchecked": Grade(SKY, "was not tested in separate halves"),
 }

@@ -1,8 +1,11 @@
 """Figures with a point for each sample."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
+from loadstone.report.figures.factors import variance_shares
 from loadstone.report.figures.style import (
     BLUE,
     COLOUR_BAR,
@@ -12,17 +15,20 @@ from loadstone.report.figures.style import (
     Figure,
     Spec,
     axis,
+    group_axis,
     guide,
     hover,
     points,
 )
 from loadstone.report.figures.thinning import thinned, thinning_note
 from loadstone.report.figures.traits import Level, levels_of, missing_level, numbers
-from loadstone.report.labels import AXIS_WIDTH, SAMPLE_WIDTH, label
+from loadstone.report.labels import AXIS_WIDTH, COLUMN_WIDTH, SAMPLE_WIDTH, label, percent
 from loadstone.results import Results
 
 MOST_POINTS = 5000  # SVG stays responsive up to about here
-_FEWEST_FOR_A_BOX = 5
+_FEWEST_FOR_A_BOX, _MOST_BOXES = 5, 30
+_HEIGHT, _LINE_HEIGHT = 380, 15  # pixels
+_ORDER = "Sample order"
 _COLOUR_RANGE = (2, 98)  # percentiles, so that one extreme value cannot flatten the scale
 _JITTER = 0.24  # of the distance between groups, each way
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so that jitter needs no random numbers
@@ -67,11 +73,24 @@ def colouring(trait: pd.Series | None, scores: np.ndarray, rows: np.ndarray) -> 
 def score_axes(results: Results, rows: np.ndarray) -> dict[str, np.ndarray]:
     """Return what a score plot's axes can show. A lone factor is drawn against the order of the samples."""
     scores = dict(zip(results.scores.columns, results.scores.to_numpy()[rows].T, strict=True))
-    return scores if len(scores) > 1 else {"Sample order": rows + 1, **scores}
+    return scores if len(scores) > 1 else {_ORDER: rows + 1, **scores}
+
+
+def axis_titles(results: Results) -> dict[str, str]:
+    shares, qualifier = variance_shares(results)
+    sized = {name: label(f"{name} ({percent(share)} of variance{qualifier})") for name, share in shares.items()}
+    return {_ORDER: _ORDER, **sized}
+
+
+def legend_of(trait: pd.Series | None) -> Spec:
+    """Return a legend that names its trait. A scale of colours has its own title."""
+    if trait is None or numbers(trait) is not None:
+        return {}
+    return {"title": {"text": label(trait.name, COLUMN_WIDTH), "side": "top"}}
 
 
 def score_plot(results: Results, x: str, y: str, trait: pd.Series | None, rows: np.ndarray) -> Figure:
-    axes, names = score_axes(results, rows), sample_labels(results.scores.index, rows)
+    axes, names, titles = score_axes(results, rows), sample_labels(results.scores.index, rows), axis_titles(results)
     traces = colouring(trait, results.scores.to_numpy(), rows)
     for trace in traces:
         own = trace.pop("rows")
@@ -80,7 +99,7 @@ def score_plot(results: Results, x: str, y: str, trait: pd.Series | None, rows: 
         title="Scores of the samples" + ("" if trait is None else f", coloured by {trait.name}"),
         note=thinning_note(len(rows), len(results.scores)),
         data=traces,
-        layout={"xaxis": axis(x), "yaxis": axis(y), "showlegend": True},
+        layout={"xaxis": axis(titles[x]), "yaxis": axis(titles[y]), "showlegend": True, "legend": legend_of(trait)},
         height=460,
     )
 
@@ -89,53 +108,64 @@ def scores_by_trait(scores: pd.Series, trait: pd.Series | None, most: int = MOST
     """Draw one factor's or module's scores against a trait, or in rank order if there is none."""
     values = scores.to_numpy()
     rows = thinned(values[:, None], most)
-    note, caption = thinning_note(len(rows), len(values)), ""
-    names, told = sample_labels(scores.index, rows), ("%{text}", "score %{y:.2f}")
     if trait is None:
-        ranks = np.searchsorted(np.sort(values), values[rows]) + 1
-        data = [{**points(len(rows)), "x": ranks, "y": values[rows], "text": names, "hovertemplate": hover(*told)}]
+        x, lines = np.searchsorted(np.sort(values), values) + 1, []
         across = axis("Samples, lowest score first", zeroline=False, showgrid=False)
     elif (x := numbers(trait)) is not None:
-        template = hover(*told, f"{label(trait.name)}: %{{x}}")
-        data = [{**points(len(rows)), "x": x[rows], "y": values[rows], "text": names, "hovertemplate": template}]
-        across = axis(label(trait.name, 2 * AXIS_WIDTH), zeroline=False)
-        if absent := int(np.isnan(x).sum()):
-            caption = f"Leaves out {absent:,} without a value."
+        lines, across = [f"{label(trait.name)}: %{{x}}"], axis(label(trait.name, COLUMN_WIDTH), zeroline=False)
     else:
-        found = levels_of(trait, values[:, None])
-        data = [_boxes(values, found)]
-        for k, level in enumerate(found):
-            own = np.flatnonzero(level.members[rows])
-            data.append(
-                {
-                    **points(2 * len(rows), color=level.colour),
-                    "name": level.name,
-                    "x": np.round(k + 2 * _JITTER * ((0.5 + _GOLDEN * np.arange(len(own))) % 1 - 0.5), 2),
-                    "y": values[rows[own]],
-                    "text": names[own],
-                    **level.hover(rows[own], *told),
-                }
-            )
-        ticks = {"tickvals": list(range(len(found))), "ticktext": [level.name for level in found]}
-        span = {"range": [-0.6, len(found) - 0.4], "autotickangles": [0, -45, -90]}
-        across = axis(label(trait.name, 2 * AXIS_WIDTH), zeroline=False, showgrid=False, **ticks, **span)
+        return _box_plot(scores, trait, rows)
+    trace = {"x": x[rows], "y": values[rows], "text": sample_labels(scores.index, rows)}
+    absent = int(np.isnan(x).sum())
     return Figure(
         title=f"{scores.name} scores in rank order" if trait is None else f"{scores.name} scores by {trait.name}",
-        caption=caption,
-        note=note,
-        data=data,
+        caption=f"Leaves out {absent:,} without a value." * bool(absent),
+        note=thinning_note(len(rows), len(values)),
+        data=[{**points(len(rows)), **trace, "hovertemplate": hover("%{text}", "score %{y:.2f}", *lines)}],
         layout={"xaxis": across, "yaxis": axis(f"{scores.name} score")},
-        height=380,
+        height=_HEIGHT,
     )
 
 
-def _boxes(values: np.ndarray, found: list[Level]) -> Spec:
-    """Return the quartiles of each group, from all of its samples whether or not they are drawn."""
+def _box_plot(scores: pd.Series, trait: pd.Series, rows: np.ndarray) -> Figure:
+    """Draw the samples at `rows` by level. Levels whose names do not fit side by side get a row each."""
+    values, names = scores.to_numpy(), sample_labels(scores.index, rows)
+    found = levels_of(trait, values[:, None], _MOST_BOXES)
+    longest = max(len(level.name) for level in found)
+    as_rows = (longest + 1) * len(found) > COLUMN_WIDTH
+    group, score = "yx" if as_rows else "xy"
     boxed = [k for k, level in enumerate(found) if level.members.sum() >= _FEWEST_FOR_A_BOX]
-    quartiles = np.reshape([np.percentile(values[found[k].members], [25, 50, 75]) for k in boxed], (-1, 3))
+    data = [_boxes([values[found[k].members] for k in boxed]) | {group: boxed, "orientation": "h" if as_rows else "v"}]
+    for k, level in enumerate(found):
+        own = np.flatnonzero(level.members[rows])
+        data.append(
+            {
+                **points(2 * len(rows), color=level.colour),
+                "name": level.name,
+                group: np.round(k + 2 * _JITTER * ((0.5 + _GOLDEN * np.arange(len(own))) % 1 - 0.5), 2),
+                score: values[rows[own]],
+                "text": names[own],
+                **level.hover(rows[own], "%{text}", f"score %{{{score}:.2f}}"),
+            }
+        )
+    groups = group_axis([level.name for level in found], label(trait.name, COLUMN_WIDTH) * (not as_rows), as_rows)
+    # Words do not fill their lines, so a name gets one to spare.
+    row_height = _LINE_HEIGHT * (math.ceil(longest / AXIS_WIDTH) + 1)
+    return Figure(
+        title=f"{scores.name} scores by {trait.name}",
+        caption="A box spans the middle half of its samples, with a line at the median." * bool(boxed),
+        note=thinning_note(len(rows), len(values)),
+        data=data,
+        layout={f"{group}axis": groups, f"{score}axis": axis(f"{scores.name} score")},
+        height=max(_HEIGHT, as_rows * (60 + row_height * len(found))),
+    )
+
+
+def _boxes(groups: list[np.ndarray]) -> Spec:
+    """Return the quartiles of each group, from all of its samples whether or not they are drawn."""
+    quartiles = np.reshape([np.percentile(values, [25, 50, 75]) for values in groups], (-1, 3))
     return {
         "type": "box",
-        "x": boxed,
         **dict(zip(("q1", "median", "q3"), quartiles.T, strict=True)),
         "width": 0.66,
         "whiskerwidth": 0,
@@ -168,11 +198,10 @@ def sample_misfit(results: Results) -> Figure:
         )
     return Figure(
         title="How well each sample fits",
-        caption="Misfit is a sample's mean squared residual, in units of the unique variances.",
         note=thinning_note(len(rows), len(misfit)),
         data=data,
         layout={
-            "xaxis": axis("Sample order", zeroline=False, showgrid=False),
+            "xaxis": axis(_ORDER, zeroline=False, showgrid=False),
             "yaxis": axis("Misfit", rangemode="tozero"),
             "showlegend": True,
         },

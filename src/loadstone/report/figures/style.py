@@ -28,6 +28,8 @@ _AXIS = {
     "title": {"font": {"size": 12, "color": MUTED}, "standoff": 8},
     "ticklabelstandoff": 4,
 }
+# Plotly would hide a label that reaches past the figure's edge, and not make room for it.
+_NAMED = {"showgrid": False, "ticklabeloverflow": "allow"}
 _TEMPLATE = {
     "layout": {
         "font": {"family": _FONT, "size": 12, "color": INK},
@@ -59,7 +61,14 @@ class Figure:
 
     def spec(self) -> Spec:
         """Return what Plotly takes."""
-        return {"data": self.data, "layout": {"template": _TEMPLATE, "showlegend": False, **self.layout}}
+        layout = {"template": _TEMPLATE, "showlegend": False, "height": self.height, **self.layout}
+        return {"data": self.data, "layout": layout}
+
+    @property
+    def n_columns(self) -> int:
+        """How many named columns a heatmap has, each of which needs room. Any other figure has none."""
+        is_table = self.data[0]["type"] == "heatmap" and self.layout.get("xaxis", {}).get("showticklabels", True)
+        return len(self.data[0]["x"]) if is_table else 0
 
 
 def no_factors(title: str) -> Figure:
@@ -72,12 +81,24 @@ def axis(title: str, **settings: Any) -> Spec:
 
 def category_axis(labels: list[str], **settings: Any) -> Spec:
     """Return an axis that keeps the labels' order, and never takes them for numbers or dates."""
-    return {"type": "category", "categoryorder": "array", "categoryarray": labels, "showgrid": False, **settings}
+    return {"type": "category", "categoryorder": "array", "categoryarray": labels, **_NAMED, **settings}
 
 
 def row_axis(labels: list[str]) -> Spec:
     """Return a vertical axis with every label, the first at the top."""
     return category_axis(labels, range=[len(labels) - 0.5, -0.5], dtick=1, fixedrange=True)
+
+
+def column_axis(labels: list[str]) -> Spec:
+    """Return an axis along the top with every label, slanted if need be."""
+    return category_axis(labels, side="top", dtick=1, autotickangles=[0, -45, -90], fixedrange=True)
+
+
+def group_axis(labels: list[str], title: str, as_rows: bool) -> Spec:
+    """Return an axis that names the places 0, 1, 2…, round which points may scatter."""
+    ends = [-0.6, len(labels) - 0.4]
+    ticks = {"tickvals": list(range(len(labels))), "ticktext": labels, "autotickangles": [0, -90]}
+    return axis(title, range=ends[::-1] if as_rows else ends, zeroline=False, fixedrange=True, **_NAMED, **ticks)
 
 
 def hover(*lines: str) -> str:

@@ -6,7 +6,7 @@ import pandas as pd
 from loadstone.meaning.outcomes import events_of, times_of
 from loadstone.report.figures.samples import MOST_POINTS, scores_by_trait
 from loadstone.report.figures.style import BLUE, RED, Figure, Spec, axis, hover
-from loadstone.report.labels import AXIS_WIDTH, label
+from loadstone.report.labels import COLUMN_WIDTH, label
 from loadstone.results import Results
 
 _MOST_STEPS = 300
@@ -25,10 +25,11 @@ def scores_against(results: Results, scores: pd.Series, trait: pd.Series | None,
     halves = ("Low scores", known & ~is_high, BLUE), ("High scores", known & is_high, RED)
     return Figure(
         title=f"{trait.name} by {scores.name} scores",
-        caption="Kaplan–Meier curves of the samples below and above the median score.",
+        caption="The share of samples that have not yet had the event, among those below and above the median score "
+        "(Kaplan–Meier curves).",
         data=[_curve(name, times[rows], events[rows], colour) for name, rows, colour in halves if rows.any()],
         layout={
-            "xaxis": axis(label(trait.name, 2 * AXIS_WIDTH), rangemode="tozero"),
+            "xaxis": axis(label(trait.name, COLUMN_WIDTH), rangemode="tozero"),
             "yaxis": axis("Share without the event", range=[0, 1.02]),
             "showlegend": True,
         },

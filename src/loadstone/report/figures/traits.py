@@ -1,6 +1,7 @@
 """A sample trait as a figure needs it: a few named groups, or numbers."""
 
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,11 @@ from loadstone.results import Results
 
 MISSING = "no value"
 _FEW_VALUES = 7  # a numeric trait with no more is shown as groups
-_LEVEL_WIDTH = 18  # characters
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Level:
-    name: str  # short, and escaped for Plotly
+    name: str  # escaped for Plotly
     members: np.ndarray  # (n,) bool
     colour: str
     symbol: str = SYMBOLS[0]
@@ -62,28 +62,28 @@ def numbers(column: pd.Series) -> np.ndarray | None:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def levels_of(column: pd.Series, scores: np.ndarray) -> list[Level]:
-    """Return the levels in their natural order, then those without a colour as one, then the missing samples.
+def levels_of(column: pd.Series, scores: np.ndarray, most: int = len(PALETTE)) -> list[Level]:
+    """Return the levels in their natural order, then any beyond the `most` as one, then the missing samples.
 
-    If there are too few colours, they go to the levels that hold most of the variance of the (n, k) `scores`.
+    Those that are kept apart hold most of the variance of the (n, k) `scores`.
     """
     codes, levels = pd.factorize(column)
     shown = list(range(len(levels)))
-    if len(levels) > len(PALETTE):
+    if len(levels) > most:
         by_level = pd.DataFrame(scores).groupby(codes)
         claims = (by_level.sum().pow(2).sum(axis=1) / by_level.size()).drop(-1, errors="ignore")
         # A remainder of one level would hide its name for nothing.
-        shown = claims.nlargest(min(len(PALETTE), len(levels) - 2)).index.tolist()
+        shown = claims.nlargest(min(most, len(levels) - 2)).index.tolist()
     if column.dtype.kind in "iufmM" or getattr(column.dtype, "ordered", False):
         shown = [shown[k] for k in levels[shown].argsort()]
     else:
         shown.sort(key=lambda code: natural_order(levels[code]))
 
     texts = [_level_name(level) for level in levels.tolist()]
-    *names, others = categories([*(texts[code] for code in shown), f"{len(texts) - len(shown):,} others"], _LEVEL_WIDTH)
+    *names, others = categories([*(texts[code] for code in shown), f"{len(texts) - len(shown):,} others"])
     found = [
         Level(name=name, members=codes == code, colour=colour, symbol=symbol, told=label(texts[code]))
-        for name, code, colour, symbol in zip(names, shown, PALETTE, SYMBOLS, strict=False)
+        for name, code, colour, symbol in zip(names, shown, cycle(PALETTE), cycle(SYMBOLS), strict=False)
     ]
     if len(shown) < len(levels):
         told = np.array([label(text) for text in texts], dtype=object)[codes]
