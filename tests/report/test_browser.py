@@ -62,7 +62,7 @@ def test_sorting_and_copying(visit):
     names = page.locator("#factor-table td:first-child")
     for heading, column in (("Variance", "variance_share"), ("Replication", "replication")):
         for ascending in (False, True):
-            page.get_by_role("button", name=heading).click()
+            page.locator("#factor-table").get_by_role("button", name=heading).click()
             assert names.all_text_contents() == analysis.factors[column].sort_values(ascending=ascending).index.tolist()
     page.get_by_role("button", name="Best trait").click()
     assert page.locator("#factor-table td:nth-child(6)").all_text_contents() == ["dose", "group", ""]
