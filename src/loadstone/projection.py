@@ -28,6 +28,7 @@ from loadstone.reading.tidying import as_in_training
 
 LEAST_OVERLAP = 0.2  # of the features that the model uses
 _BYTES_PER_SAMPLE = 80  # beside two copies of its scores
+_LEAST_NOISE = 0.1  # of a feature's variance, so that a pair of duplicates does not rule the embedding
 _FAR = 100  # standard deviations
 _POOR_RATIO, _POOR_DEVIATIONS = 1.5, 3.5  # a poor fit passes both: times the expected misfit, and robust z
 
@@ -54,7 +55,18 @@ class Projector:
     preprocessing: Preprocessing
     scorer: Scorer
 
-    def project(self, new_data: Any, training: pd.DataFrame, *, misfit: bool, **reading: Any) -> pd.DataFrame:
+    @property
+    def embedding_weights(self) -> np.ndarray:
+        """(q,) one over the noise that the features give each score: about the size of its factor, in units of noise.
+
+        Scores times these have equal noise, so distances between samples do not hang on the faintest factors.
+        """
+        noise = np.maximum(self.scorer.factors.unique_variances, _LEAST_NOISE) @ np.square(self.scorer.score_map)
+        return np.divide(1.0, np.sqrt(noise), out=np.zeros_like(noise), where=noise > 0)
+
+    def project(
+        self, new_data: Any, training: pd.DataFrame, *, misfit: bool, embedding: bool = False, **reading: Any
+    ) -> pd.DataFrame:
         """Do the work of `Analysis.project`. `training` is `Results.samples`, and `reading` goes to `read`."""
         new = self.prepared(new_data, **reading)
         dataset, scorer, ids = new.capped(training), new.scorer, new.dataset.sample_ids
@@ -63,6 +75,8 @@ class Projector:
         poor = misfits > self._usual_misfit(counts, training["misfit"].to_numpy())
         names = factor_names(scorer.score_map.shape[1])
         scores = pd.DataFrame(completed.times(scorer.score_map), ids, names, copy=False)
+        if embedding:
+            scores *= self.embedding_weights
         if misfit:
             scores["misfit"], scores["poor_fit"] = misfits, poor
 

@@ -28,3 +28,17 @@ def counts(n=60, p=600, q=2, seed=0, level=4.0):
     depths = 8 ** rng.uniform(-0.5, 0.5, n)
     means = depths[:, None] * np.exp(rng.normal(level, 1.5, p) + 0.6 * signal)
     return labelled(rng.poisson(rng.gamma(20, means / 20)).astype(float)), scores, depths
+
+
+def cells(sizes=(300, 200, 100), p=500, seed=0, genes=0, markers=15, depth=1.0):
+    """Return sparse-looking counts of cells and their types, "t0" and so on. `genes` seeds what all draws share.
+
+    Each type has its own `markers`, which are the first genes in turn and are nearly silent in the other types.
+    """
+    rng, types = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    levels = np.exp(np.random.default_rng(genes).normal(-1.5, 1.2, p))
+    rates, marks = np.tile(levels, (len(types), 1)), np.arange(len(sizes) * markers) // markers
+    rates[:, : len(marks)] = np.where(types[:, None] == marks, 4.0, 0.003)
+    rates *= depth * rng.lognormal(0, 0.3, (len(types), 1))
+    X = labelled(rng.poisson(rng.gamma(10, rates / 10)).astype(float))
+    return X, pd.Series([f"t{k}" for k in types], X.index, name="cell_type")

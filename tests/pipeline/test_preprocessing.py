@@ -257,7 +257,7 @@ def test_logged_features_that_rarely_leave_the_floor_are_dropped(offset, level):
     raw = counts(200, 600, level=level)[0]
     X = np.log2(per_million(raw) + offset).to_numpy()
     result = prepared(sparse.csr_array(X) if offset == 1 else X)
-    assert_array_equal(result.positions, np.flatnonzero((raw > 0).sum() >= 10))
+    assert_array_equal(result.positions, np.flatnonzero((raw > 0).sum() >= 3))  # as in single cells
     assert_array_equal(result.matrix.to_numpy(), X[:, result.positions])
     assert (result.matrix.density is not None) == (offset == 1)
     assert len(prepared(X, transform="none").positions) == 600

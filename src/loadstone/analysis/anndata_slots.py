@@ -12,8 +12,8 @@ from loadstone.results import Results
 _PARAMETERS = ("method", "scale", "transform", "rotation", "penalty", "strength", "sample_noise", "seed", "command")
 
 
-def annotate(results: Results, keys: FeatureKeys, adata: Any, key: str) -> None:
-    """Fill `adata`. `keys` are those of the fitted features."""
+def annotate(results: Results, keys: FeatureKeys, weights: np.ndarray, adata: Any, key: str) -> None:
+    """Fill `adata`. `keys` are those of the fitted features, and `weights` turn the scores into the embedding."""
     if not hasattr(adata, "obsm"):
         raise InputError(f"Results can be written into an AnnData, but not into a {type(adata).__name__}.")
     rows = results.scores.index.get_indexer(adata.obs_names)
@@ -32,6 +32,7 @@ def annotate(results: Results, keys: FeatureKeys, adata: Any, key: str) -> None:
         notes.warn("unfitted samples", text)
 
     adata.obsm[f"X_{key}"] = np.where(rows[:, None] < 0, np.nan, results.scores.to_numpy()[rows])
+    adata.obsm[f"X_{key}_embedding"] = adata.obsm[f"X_{key}"] * weights
     adata.varm[f"{key}_loadings"] = np.where(columns[:, None] < 0, 0.0, results.loadings.to_numpy()[columns])
     for name in ("unique_variance", "communality"):
         adata.var[f"{key}_{name}"] = np.where(columns < 0, np.nan, results.features[name].to_numpy()[columns])

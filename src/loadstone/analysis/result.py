@@ -23,6 +23,11 @@ class Analysis(Results):
     projector: Projector
     inputs: tuple[Path, ...] = ()  # the files that were read, which `save` leaves alone
 
+    @property
+    def embedding(self) -> pd.DataFrame:
+        """The (n, q) scores, each weighted by its factor's size: for neighbours, clusters, UMAP and Harmony."""
+        return self.scores * self.projector.embedding_weights
+
     def save(self, folder: str | os.PathLike[str], *, report: bool = True) -> Path:
         """Write the tables, run.json, model.npz and the report into `folder`, and return its path.
 
@@ -41,6 +46,7 @@ class Analysis(Results):
         samples_in: str | None = None,
         layer: str | None = None,
         misfit: bool = False,
+        embedding: bool = False,
     ) -> pd.DataFrame:
         """Return the (n, q) scores of new samples. A sample scores the same alone as among others.
 
@@ -53,9 +59,10 @@ class Analysis(Results):
         samples : a sheet with the covariates, if the model has any.
         sample_id_column, samples_in, layer : as in `read`.
         misfit : whether to add the columns ``misfit`` and ``poor_fit``.
+        embedding : whether to weight the scores as `embedding` does.
         """
         reading = {"samples": samples, "sample_id_column": sample_id_column, "samples_in": samples_in, "layer": layer}
-        return self.projector.project(new_data, self.samples, misfit=misfit, **reading)
+        return self.projector.project(new_data, self.samples, misfit=misfit, embedding=embedding, **reading)
 
     def impute(
         self,
@@ -88,11 +95,12 @@ class Analysis(Results):
     def annotate(self, adata: Any, key: str = "loadstone") -> None:
         """Write the results into an AnnData, in place, joined by the names of its samples and features.
 
-        Scores go to ``obsm["X_loadstone"]``, loadings to ``varm["loadstone_loadings"]``, unique variances and
-        communalities to `var`, and the table of factors to ``uns["loadstone"]``. `key` replaces "loadstone".
+        Scores go to ``obsm["X_loadstone"]``, the embedding to ``obsm["X_loadstone_embedding"]``, loadings to
+        ``varm["loadstone_loadings"]``, unique variances and communalities to `var`, and the table of factors to
+        ``uns["loadstone"]``. `key` replaces "loadstone".
         A feature that was not fitted has zero loadings, and a sample that was not has NaN scores.
         """
-        annotate(self, self.projector.preprocessing.analysed_keys, adata, key)
+        annotate(self, self.projector.preprocessing.analysed_keys, self.projector.embedding_weights, adata, key)
 
     def __repr__(self) -> str:
         sizes = (

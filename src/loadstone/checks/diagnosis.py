@@ -25,6 +25,7 @@ from loadstone.solvers.factors import SampleFit
 
 SCANNED = (2_000, 20_000)  # the most samples and features in the scan of pairs
 
+_SELDOM, _SCANNED_IF_SPARSE = 0.2, 4_000
 _NOISY_RATIO, _NOISY_DEVIATIONS = 2.0, 3.0  # a noisy sample passes both: times the median, and robust z
 _OUTLYING_CHANCE = 1e-3  # of a Gaussian study holding a sample with scores so far out
 _MODULE_BYTES_PER_SAMPLE = 64  # a module's scores and a copy of them, in a quarter of the free memory
@@ -70,9 +71,8 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
     roots = np.ones(len(design)) if weights is None else np.sqrt(weights)
     misfit, means = _misfit(rows, design, roots), rows.means
     del rows
-    subset = subset_of(
-        Z.shape, seed, cells=SCANNED[0] * SCANNED[1], most=SCANNED, priority=fit.scaling.deviations[active]
-    )
+    most = SCANNED[0], _scanned_features(fit, dataset)
+    subset = subset_of(Z.shape, seed, cells=most[0] * most[1], most=most, priority=fit.scaling.deviations[active])
     part = subset.take(Z.adjusted(dtype="float32")).dense().cached()
     residuals = _scan(part, subset, fit, means, roots, design)
     duplicated = subset.rows[replicate_pairs(part)]
@@ -116,6 +116,15 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
         duplicated_samples=duplicated,
         note=subset.announce("The scan of pairs", "as the most variable"),
     )
+
+
+def _scanned_features(fit: Fit, dataset: Dataset) -> int:
+    """Return the most features to scan. Where most are seldom detected, the pairs of the quieter ones are strays."""
+    means, deviations = (fit.scaling.of_active(each) for each in (fit.mean, fit.scaling.deviations))
+    # For a feature that is either zero or at one level, this is the share of the samples that detect it.
+    shares = means**2 / (means**2 + deviations**2)
+    is_sparse = "share_detected" in dataset.view.quality and np.median(shares) < _SELDOM
+    return _SCANNED_IF_SPARSE if is_sparse else SCANNED[1]
 
 
 def _scores(fit: Fit, completed: Matrix, means: np.ndarray) -> np.ndarray:

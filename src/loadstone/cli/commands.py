@@ -93,6 +93,7 @@ def fit(words: list[str], matrix: Path, out: Path, report: bool, **options: Any)
 @click.argument("matrix", type=Path)
 @_out("SCORES.tsv", "The file for the scores: .tsv or .csv, and then .gz if wanted.")
 @click.option("--misfit", is_flag=True, help="Add the columns misfit and poor_fit.")
+@click.option("--embedding", is_flag=True, help="Weight each score by its factor's size, for distances and neighbours.")
 @_with_options(*_READING)
 def project(results: Path, matrix: Path, out: Path, **options: Any) -> None:
     """Score new samples with the model that `fit` wrote to DIR."""

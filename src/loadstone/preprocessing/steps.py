@@ -1,7 +1,7 @@
 """From stored values to the matrix that is fitted: learned once, and applied lazily to any samples."""
 
 from dataclasses import dataclass, replace
-from math import ceil, log
+from math import log
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,12 @@ import pandas as pd
 from loadstone import notes
 from loadstone.dataset.standardization import standardize
 from loadstone.dataset.views import View
-from loadstone.errors import InputError, counted, examples
+from loadstone.errors import InputError, counted
 from loadstone.matrix import Matrix
 from loadstone.matrix.products import COLUMNS
 from loadstone.numerics.devices import Array, namespace
 from loadstone.preprocessing.depth import DepthReference
+from loadstone.preprocessing.feature_filter import excess_variation, usable_features
 from loadstone.preprocessing.feature_keys import FeatureKeys
 from loadstone.preprocessing.placeholders import negatives_as_zeros, zeros_as_gaps
 from loadstone.preprocessing.recognition import (
@@ -26,7 +27,7 @@ from loadstone.preprocessing.recognition import (
     require_one_assay,
     zero_is_gap,
 )
-from loadstone.preprocessing.survey import Survey, survey
+from loadstone.preprocessing.survey import Margin, Survey, survey
 
 TRANSFORMS = ("auto", "none", "log", "intensities", "counts")
 NORMALISED = ("intensities", "counts")
@@ -93,7 +94,7 @@ def prepare(
         and "auto" picks one of the first two or "none".
     min_detected : the share of samples in which a feature must be detected. None sets it by the number of samples
         if the values are transformed or "auto" finds a floor in them, and otherwise keeps every feature.
-    top : keep only so many features, those that vary most after the transform.
+    top : keep only so many features, those that vary most after the transform, beyond what their mean explains.
     """
     ids = features.index
     stored = found = found or survey(raw, ids)
@@ -110,7 +111,9 @@ def prepare(
     by_sample, by_feature = _detections(raw, found, floor, has_traces=is_raw and unit >= 1)
     if min_detected is None and not is_raw and (floor is None or transform == "none"):
         min_detected = 0
-    measured = _usable_features(found, by_feature, ids, min_detected)
+    if not found.features.nonzero.any():
+        raise InputError("Every value is zero or missing, so there is nothing to fit. Check the file and its layer.")
+    measured = usable_features(by_feature, len(sample_ids), ids, min_detected)
     raw = raw.take(measured, COLUMNS)
     levels, means = found.samples.level[found.samples.level > 0], found.features.level[measured]
     preprocessing = Preprocessing(
@@ -130,14 +133,14 @@ def prepare(
     )
     matrix, depths = preprocessing.apply(raw)
     _tell_transform(preprocessing, depths)
-    matrix, preprocessing = _most_variable(matrix, preprocessing, top)
+    matrix, preprocessing = _most_variable(matrix, preprocessing, top, 0.0 if is_raw else floor)
     fitted = measured[preprocessing.analysed]
     _tell_gaps(found, fitted)
     # Values that were only read can be read again as cheaply as a copy can.
     view = View(
         matrix.cached() if is_raw or len(fitted) < len(ids) else matrix, ids[fitted], None, features.iloc[fitted]
     )
-    return _with_measures(view, preprocessing, found, by_sample, depths), preprocessing
+    return _with_measures(view, preprocessing, found, by_sample.nonzero, depths), preprocessing
 
 
 def _chosen_transform(asked: str, found: Survey, look: Appearance) -> tuple[str, str]:
@@ -156,43 +159,25 @@ def _chosen_transform(asked: str, found: Survey, look: Appearance) -> tuple[str,
     return recognised if asked == "auto" else asked, recognised
 
 
-def _detections(raw: Matrix, found: Survey, floor: float | None, has_traces: bool) -> list[np.ndarray]:
-    """Count each sample's and each feature's values above `floor`. That takes a pass unless it is 0."""
+def _detections(raw: Matrix, found: Survey, floor: float | None, has_traces: bool) -> list[Margin]:
+    """Return the samples' and the features' margins of the values above `floor`. That takes a pass unless it is 0."""
     if floor:
         found = survey(raw.dense().adjusted(right=np.full((raw.shape[1], 1), floor), dtype="float64"), None)
-    return [margin.clear if has_traces else margin.nonzero for margin in (found.samples, found.features)]
+    return [replace(each, nonzero=each.clear) if has_traces else each for each in (found.samples, found.features)]
 
 
-def _usable_features(found: Survey, detected: np.ndarray, ids: pd.Index, min_detected: float | None) -> np.ndarray:
-    """Return the positions of the features that are observed and detected often enough, and note the others."""
-    n = len(found.samples.observed)
-    if not found.features.nonzero.any():
-        raise InputError("Every value is zero or missing, so there is nothing to fit. Check the file and its layer.")
-    # 5% of a study, so that one group's features stay; but in an atlas, a cell type may be far rarer than that.
-    usual = max(min(3, ceil(n / 2)), min(ceil(n / 20), 50), n // 1000)
-    least_observed = min(usual, int(found.features.observed.max()))
-    least_detected = usual if min_detected is None else ceil(round(min_detected * n, 6))
-    gappy = found.features.observed < least_observed
-    rare = (detected < least_detected) & ~gappy
-    for left, verb, least in ((gappy, "observed", least_observed), (rare, "detected", least_detected)):
-        notes.set_aside(f"{verb} in fewer than {counted(least, 'sample')}", features=ids[left])
-    if gappy.any():
-        what = f"{counted(int(gappy.sum()), 'feature')} observed in fewer than {counted(least_observed, 'sample')}"
-        notes.warn("step", f"Set aside {what}: {examples(ids[gappy])}.")
-    if rare.any():
-        what = f"{int(rare.sum()):,} of {counted(len(ids), 'feature')}"
-        notes.remark("step", f"Dropped {what}, detected in fewer than {counted(least_detected, 'sample')}.")
-    if (gappy | rare).all():
-        raise InputError(f"No feature is detected in {counted(least_detected, 'sample')}. Lower --min-detected.")
-    return np.flatnonzero(~(gappy | rare))
-
-
-def _most_variable(matrix: Matrix, preprocessing: Preprocessing, top: int | None) -> tuple[Matrix, Preprocessing]:
+def _most_variable(
+    matrix: Matrix, preprocessing: Preprocessing, top: int | None, floor: float | None
+) -> tuple[Matrix, Preprocessing]:
+    """Keep the `top` features. Above a `floor` of detection, much of a feature's variance follows from its mean."""
     if top is None or top >= (p := matrix.shape[1]):
         return matrix, preprocessing
-    deviations = standardize(matrix, feature_names=preprocessing.keys.ids).scaling.deviations
-    best = np.sort(np.argsort(-deviations, kind="stable")[:top])
-    notes.remark("step", f"Kept the {top:,} most variable of {counted(p, 'feature')}.")
+    scaling = standardize(matrix, feature_names=preprocessing.keys.ids).scaling
+    variation = scaling.deviations**2
+    if floor is not None:
+        variation = excess_variation(scaling.coefficients[:, 0] - floor, variation)
+    best, how = np.sort(np.argsort(-variation, kind="stable")[:top]), ", for their mean" * (floor is not None)
+    notes.remark("step", f"Kept the {top:,} most variable of {counted(p, 'feature')}{how}.")
     notes.set_aside(f"not among the {top:,} most variable", features=np.delete(preprocessing.keys.ids, best))
     return matrix.take(best, COLUMNS), replace(preprocessing, analysed=np.isin(np.arange(p), best))
 
