@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from pipeline import studies
 from scipy import sparse
 
 import loadstone as ls
 from loadstone.cli import main
 from loadstone.matrix import as_matrix
 from loadstone.preprocessing.steps import prepare
-from pipeline import studies
 
 RARE_MARKERS = [f"g{j}" for j in range(30, 45)]
 

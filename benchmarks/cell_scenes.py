@@ -1,0 +1,27 @@
+"""Simulated single cells whose right answer is known. All are sparse counts, cells by genes."""
+
+import numpy as np
+from scipy import sparse
+
+_AT_A_TIME = 2_000  # cells
+
+
+def independent_genes(seed: int, detected: float, n: int = 2_000, p: int = 3_000) -> sparse.csr_array:
+    """Negative binomial genes that share nothing but each cell's depth. About a share `detected` is not zero."""
+    rng = np.random.default_rng(seed)
+    means, shapes = np.outer(rng.lognormal(0, 0.6, n), rng.lognormal(0, 1.2, p)), rng.uniform(0.5, 10, p)
+    for _ in range(8):
+        means *= detected / np.mean(1 - (1 + means[:200] / shapes) ** -shapes)
+    return sparse.csr_array(rng.poisson(rng.gamma(shapes, means / shapes)))
+
+
+def gradients(
+    seed: int, n: int = 30_000, p: int = 2_000, q: int = 20, strength: float = 0.8, share: float = 0.1
+) -> tuple[sparse.csr_array, np.ndarray]:
+    """Poisson genes whose log means are linear in `q` normal factors, each on a `share` of them; and the factors."""
+    rng = np.random.default_rng(seed)
+    loadings = rng.normal(0, strength, (q, p)) * (rng.random((q, p)) < share)
+    levels, scores = rng.normal(-2.5, 1.2, p) - np.square(loadings).sum(axis=0) / 2, rng.normal(size=(n, q))
+    parts = np.array_split(scores, max(n // _AT_A_TIME, 1))
+    logs = (levels + part @ loadings + rng.normal(0, 0.3, (len(part), 1)) for part in parts)
+    return sparse.vstack([sparse.csr_array(rng.poisson(np.exp(each))) for each in logs], "csr", np.float32), scores
