@@ -20,11 +20,16 @@ def expected(X):
     return ls.analyze(X, **OPTIONS)
 
 
-@pytest.fixture(scope="module")
-def scheduler():
+def cluster_of(workers):
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **options) as cluster:
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+    return distributed.LocalCluster(n_workers=workers, threads_per_worker=1, processes=False, **options)
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    with cluster_of(1) as cluster:
         yield cluster.scheduler_address
 
 
@@ -71,7 +76,27 @@ def test_data_on_a_device_give_the_answer_in_memory(X, expected, monkeypatch, li
     assert_same(ls.analyze(xp.asarray(X.to_numpy(copy=True)), **OPTIONS), expected)
     # The library, on the processor, stands in for one on a GPU.
     monkeypatch.setattr("loadstone.analysis.placement.find_spec", lambda name: True)
-    monkeypatch.setattr("loadstone.analysis.placement._with_cupy", lambda values, number: xp.asarray(values.copy()))
+    monkeypatch.setattr("loadstone.analysis.placement._with_cupy", lambda number: (xp.zeros(1), lambda: 10**9))
     assert_same(ls.analyze(X, device="cuda", **OPTIONS), expected)
     with pytest.raises(ls.InputError, match="sparse matrix"):
         ls.analyze(sparse.csr_array(X.to_numpy()), device="cuda")
+
+
+def test_a_device_needs_room_for_the_work_and_not_only_for_the_values(X, monkeypatch):
+    monkeypatch.setattr("loadstone.analysis.placement.find_spec", lambda name: True)
+    monkeypatch.setattr("loadstone.analysis.placement._with_cupy", lambda number: (None, lambda: 16 * X.size))
+    with pytest.raises(ls.InputError, match="do not fit on the GPU"):
+        ls.analyze(X, device="cuda:1", **OPTIONS)
+
+
+def test_an_adaptive_cluster_is_given_time_to_start_a_worker(X, expected):
+    with cluster_of(0) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="20ms", wait_count=1000)
+        assert_same(ls.analyze(X, scheduler=cluster.scheduler_address, **OPTIONS), expected)
+
+
+def test_a_cluster_that_stays_empty_is_refused(X, monkeypatch):
+    for name in ("_SCALING_SECONDS", "_CONNECT_SECONDS"):
+        monkeypatch.setattr(f"loadstone.analysis.placement.{name}", 0.5)
+    with cluster_of(0) as cluster, pytest.raises(ls.InputError, match="has no workers"):
+        ls.analyze(X, scheduler=cluster.scheduler_address)

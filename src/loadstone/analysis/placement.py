@@ -12,14 +12,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from loadstone import progress
 from loadstone.errors import InputError
 from loadstone.matrix import Matrix, as_matrix
+from loadstone.matrix.blocks import taken
 from loadstone.matrix.products import ROWS
 from loadstone.numerics.arrays import cuts
-from loadstone.numerics.devices import to_host
+from loadstone.numerics.devices import like, to_host
 from loadstone.reading.on_disk import Transposed
 
 _CONNECT_SECONDS = 10
+_SCALING_SECONDS = 900  # for an adaptive cluster's first worker, which may stand in a queue of jobs
+_WORKING_BYTES = 14  # for each cell on a GPU, beside the values: a float32 copy, a mask, and strips in float64
 _STRIPS_PER_THREAD = 2
 _STRIP_VALUES = 2**24
 
@@ -31,39 +35,48 @@ def mover_to(device: str) -> Callable[[Matrix], Matrix]:
     if not isinstance(device, str) or not (named := re.fullmatch(r"cuda(?::(\d+))?", device)):
         raise InputError(f"device must be 'cpu', 'cuda' or a numbered GPU such as 'cuda:1', not {device!r}.")
     problems = []
-    for library, upload in (("cupy", _with_cupy), ("torch", _with_torch)):
+    for library, reach in (("cupy", _with_cupy), ("torch", _with_torch)):
         try:
             if find_spec(library):
-                upload(np.zeros(1), int(named[1] or 0))
-                return partial(_moved, partial(upload, number=int(named[1] or 0)))
+                return partial(_moved, *reach(int(named[1] or 0)))
         except (ImportError, RuntimeError, AssertionError) as error:  # the last is PyTorch's, if built without CUDA
             problems.append(f"{library} says: {str(error).strip()[:200]}")
     why = "; ".join(problems) or "neither CuPy nor PyTorch is installed"
     raise InputError(f"Cannot use the device {device!r}: {why}. Install one with CUDA support, or leave out --device.")
 
 
-def _with_cupy(values: np.ndarray, number: int) -> Any:
+def _with_cupy(number: int) -> tuple[Any, Callable[[], int]]:
+    """Return an array on that GPU, and a function for the bytes that are free there or in the library's pool."""
     import cupy
 
-    cupy.cuda.Device(number).use()  # CuPy computes on the current device, wherever its arrays are
-    return cupy.asarray(values)
+    def room() -> int:
+        with cupy.cuda.Device(number) as device:
+            return int(device.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+
+    with cupy.cuda.Device(number):
+        return cupy.zeros(1), room
 
 
-def _with_torch(values: np.ndarray, number: int) -> Any:
+def _with_torch(number: int) -> tuple[Any, Callable[[], int]]:
     import torch
 
-    return torch.tensor(values, device=f"cuda:{number}")
+    def room() -> int:
+        pooled = torch.cuda.memory_reserved(number) - torch.cuda.memory_allocated(number)
+        return int(torch.cuda.mem_get_info(number)[0] + pooled)
+
+    return torch.zeros(1, device=f"cuda:{number}"), room
 
 
-def _moved(upload: Callable[[np.ndarray], Any], matrix: Matrix) -> Matrix:
+def _moved(template: Any, room: Callable[[], int], matrix: Matrix) -> Matrix:
     if matrix.density is not None:
         raise InputError("A sparse matrix would have to be made dense for the GPU. Leave out --device.")
-    try:
-        return as_matrix(upload(matrix.to_numpy()))
-    except (MemoryError, RuntimeError) as error:
+    needed = matrix.shape[0] * matrix.shape[1] * (np.dtype(matrix.dtype).itemsize + _WORKING_BYTES)
+    if needed > (free := room()):
         raise InputError(
-            f"The data do not fit on the GPU ({str(error)[:200]}). Use --top, or leave out --device."
-        ) from None
+            f"The data do not fit on the GPU: the analysis needs about {needed / 1e9:,.2f} GB there, and "
+            f"{free / 1e9:,.2f} GB is free. Use --top, or leave out --device."
+        )
+    return as_matrix(like(matrix.to_numpy(), template, matrix.dtype))
 
 
 @contextmanager
@@ -81,9 +94,23 @@ def cluster_at(address: str | None) -> Iterator[Callable[[Any], Matrix]]:
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"Cannot join a Dask scheduler at {address!r} ({error}). Check the address.") from None
     with client:
-        if not (threads := sum(client.nthreads().values())):
-            raise InputError(f"The scheduler at {address} has no workers. Start some with: dask worker {address}")
-        yield partial(_on_workers, pieces=_STRIPS_PER_THREAD * threads)
+        yield partial(_on_workers, pieces=_STRIPS_PER_THREAD * _worker_threads(client, address))
+
+
+def _worker_threads(client: Any, address: str) -> int:
+    """Count the cluster's threads. An adaptive cluster starts a worker only for a task, so give it one and wait."""
+    if not client.nthreads():
+        # Only a scheduler that a cluster manager runs can be adaptive.
+        seconds = _SCALING_SECONDS if client.get_metadata("cluster-manager-info", None) else _CONNECT_SECONDS
+        try:
+            with progress.task("Waiting for a worker"):
+                client.submit(int, pure=False).result(timeout=seconds)
+        except TimeoutError:
+            raise InputError(
+                f"The scheduler at {address} has no workers after {seconds:g} seconds. "
+                f"Start some with: dask worker {address}"
+            ) from None
+    return max(int(sum(client.nthreads().values())), 1)
 
 
 def _on_workers(values: Any, pieces: int) -> Matrix:
@@ -113,7 +140,7 @@ def _on_workers(values: Any, pieces: int) -> Matrix:
 
 
 def _strip(values: Any, strip: slice, axis: int) -> Any:
-    part = values[strip] if axis == ROWS else values[:, strip]
+    part = taken(values, strip, axis)
     return part if sparse.issparse(part) else to_host(part)
 
 

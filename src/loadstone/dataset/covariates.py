@@ -7,6 +7,7 @@ import numpy as np
 
 from loadstone import notes
 from loadstone.errors import InputError, counted, examples
+from loadstone.numerics.devices import on_host
 from loadstone.numerics.frames import as_pandas
 
 _CONFOUNDED = 1e-7  # a column with less than this share of its length outside the earlier ones adds nothing
@@ -133,6 +134,7 @@ def in_sample_order(table: Any, n: int, sample_ids: Any, what: str = "covariates
     """Return a table of `what` as a DataFrame with text column names, in the order of the samples."""
     import pandas as pd
 
+    table = {name: on_host(x) for name, x in table.items()} if isinstance(table, dict) else on_host(table)
     frame = pd.DataFrame(as_pandas(table)).infer_objects().rename(columns=str)
     if frame.columns.has_duplicates:
         raise InputError(f"A covariate is given twice: {examples(frame.columns[frame.columns.duplicated()])}.")

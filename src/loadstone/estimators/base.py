@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, Self
 
-import array_api_compat
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,7 +19,7 @@ from loadstone.matrix import Matrix
 from loadstone.matrix.products import COLUMNS
 from loadstone.model.factor_model import FactorModel
 from loadstone.model.orientation import factor_names
-from loadstone.numerics.devices import like, namespace, to_host
+from loadstone.numerics.devices import like, namespace, on_host
 from loadstone.solvers.factors import Factors
 
 
@@ -73,9 +73,9 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         """Return the (n, q) scores. A sample scores the same alone as in a batch, and gaps are allowed."""
         dataset = self._accept(X, covariates)
         scores, template = self.scorer_.scores(dataset), dataset.matrix.template
-        return (
-            like(scores, template) if array_api_compat.is_array_api_obj(X) and namespace(template) is not np else scores
-        )
+        output = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+        # A frame that `set_output` asks for lives on the host.
+        return like(scores, template) if output == "default" and namespace(template) is not np else scores
 
     def fit_transform(self, X: Any, y: Any = None, covariates: Any = None) -> Any:
         """Fit, and return the scores of `X`."""
@@ -84,7 +84,7 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
     def inverse_transform(self, F: Any) -> np.ndarray:
         """Return the (n, p) profiles that (n, q) scores imply, on the input scale and at average covariates."""
         check_is_fitted(self, "fit_")
-        F = np.asarray(to_host(F) if array_api_compat.is_array_api_obj(F) else F, dtype=np.float64)
+        F = np.asarray(on_host(F), dtype=np.float64)
         if F.ndim != 2 or F.shape[1] != self.n_factors_:
             raise InputError(f"Scores must have the shape (samples, {self.n_factors_}), not {F.shape}.")
         return np.asarray(F @ (self.loadings_ * self.scale_[:, None]).T + self.mean_)

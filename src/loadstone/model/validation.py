@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone.errors import InputError, counted, examples
+from loadstone.numerics.devices import on_host
 
 # On the correlation scale: forgives a Φ that was computed in float32, and nothing that was mistyped.
 _COVARIANCE_SLACK = 1e-6
@@ -14,7 +15,7 @@ def real_array(values: ArrayLike, name: str) -> np.ndarray:
     if hasattr(values, "toarray"):
         raise InputError(f"{name} must be dense, and is a sparse matrix. Convert it with .toarray().")
     try:
-        array = np.asarray(values)
+        array = np.asarray(on_host(values))
         if array.dtype.kind in "OUS":
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:

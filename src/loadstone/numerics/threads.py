@@ -1,5 +1,6 @@
 """Independent jobs, on as many threads as BLAS is allowed."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -44,13 +45,21 @@ def one_blas_thread() -> Iterator[int]:
     if not _holder.acquire(blocking=False):
         yield 1
         return
-    _lent.append(_lent[-1] if _lent else min((library.num_threads for library in _blas().lib_controllers), default=1))
+    _lent.append(_lent[-1] if _lent else _allowed_threads())
     try:
         with _blas().limit(limits=1):
             yield _lent[-1]
     finally:
         _lent.pop()
         _holder.release()
+
+
+def _allowed_threads() -> int:
+    """Return BLAS's thread count. Apple's Accelerate cannot be asked, so there it is what the environment says."""
+    if counts := [library.num_threads for library in _blas().lib_controllers]:
+        return int(min(counts))
+    stated = os.environ.get("VECLIB_MAXIMUM_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
+    return max(int(stated), 1) if stated.isdecimal() else os.cpu_count() or 1
 
 
 @cache
