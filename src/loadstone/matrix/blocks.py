@@ -3,7 +3,7 @@
 Operands may live on the host or on the block's device. Results live on the block's device.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -162,8 +162,8 @@ class SparseBlock:
     def times(self, V: np.ndarray) -> np.ndarray:
         V = np.ascontiguousarray(V, dtype=self.values.dtype)
         product: np.ndarray = self.values @ V
-        # einsum, not BLAS: strips run in threads, which BLAS's own threads would crowd out.
-        product -= np.einsum("ik,km->im", self.left, np.einsum("jk,jm->km", self.right, V))
+        if self.left.shape[1]:
+            product -= np.dot(self.left.astype(V.dtype), self.right.astype(V.dtype).T @ V)
         return product
 
     def t_times(self, U: np.ndarray) -> np.ndarray:
@@ -210,9 +210,20 @@ class SparseBlock:
         return SparseBlock(self._holding(data), self.left, self.right)
 
     def take(self, index: np.ndarray | slice, axis: int) -> "SparseBlock":
+        left, right = (self.left[index], self.right) if axis == 0 else (self.left, self.right[index])
+        return SparseBlock(taken(self.values, index, axis), left, right)
+
+    def compressed(self, axis: int) -> "SparseBlock":
+        """The same block, stored row by row (axis 0) or column by column."""
+        return SparseBlock(self.values.asformat("csc" if axis else "csr"), self.left, self.right)
+
+    @classmethod
+    def joined(cls, strips: "Sequence[SparseBlock]", axis: int) -> "SparseBlock":
+        """Put together consecutive strips along `axis` of one matrix."""
+        values = (sparse.hstack if axis else sparse.vstack)([strip.values for strip in strips])
         if axis == 0:
-            return SparseBlock(self.values[index], self.left[index], self.right)
-        return SparseBlock(self.values[:, index], self.left, self.right[index])
+            return cls(values, np.vstack([strip.left for strip in strips]), strips[0].right)
+        return cls(values, strips[0].left, np.vstack([strip.right for strip in strips]))
 
     def dense(self) -> DenseBlock:
         values = self.values.toarray()
@@ -235,6 +246,17 @@ class SparseBlock:
 
 
 Block = DenseBlock | SparseBlock
+
+
+def taken(values: Any, index: np.ndarray | slice, axis: int) -> Any:
+    """Return some rows or columns of any stored values. Those of a sparse matrix are a copy."""
+    if not (sparse.issparse(values) and isinstance(index, slice) and (values.format == "csr") == (axis == 0)):
+        return values[index] if axis == 0 else values[:, index]
+    # They are one run of entries, which SciPy would test one by one.
+    ends = values.indptr[index.start : index.stop + 1]
+    shape = (len(ends) - 1, values.shape[1]) if axis == 0 else (values.shape[0], len(ends) - 1)
+    data, indices = (array[ends[0] : ends[-1]].copy() for array in (values.data, values.indices))
+    return type(values)((data, indices, ends - ends[0]), shape=shape)
 
 
 def as_block(values: Any) -> Block:

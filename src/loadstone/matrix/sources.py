@@ -9,14 +9,13 @@ from scipy import sparse
 
 from loadstone import memory
 from loadstone.errors import InputError
-from loadstone.matrix.blocks import Block, DenseBlock, SparseBlock, as_block
+from loadstone.matrix.blocks import Block, DenseBlock, SparseBlock, as_block, taken
 from loadstone.matrix.products import COLUMNS, ROWS, Request
 from loadstone.matrix.stores import LocalStore
-from loadstone.matrix.view import GRAM_LIMIT, Matrix, sliced, strips_of
+from loadstone.matrix.view import GRAM_LIMIT, Matrix, sliced, sparse_strips, strips_of
 from loadstone.numerics.arrays import cuts
 from loadstone.numerics.devices import like, namespace
 
-_SPARSE_STRIP_ENTRIES = 2**22
 _DISK_STRIP_CELLS = 2**23
 _DISK_BYTES_PER_CELL = 160  # some five float64 copies of a strip, with three quarters of the budget left over
 _CLUSTER_STRIP_CELLS = 2**24
@@ -88,7 +87,7 @@ def _host_template(X: Any) -> np.ndarray:
 
 
 def _read(X: Any, axis: int, strip: slice) -> Block:
-    return as_block(X[strip] if axis == ROWS else X[:, strip])
+    return as_block(taken(X, strip, axis))
 
 
 def _local(X: Any, axis: int, strips: list[slice], *, threaded: bool, **description: Any) -> Matrix:
@@ -99,7 +98,7 @@ def _local(X: Any, axis: int, strips: list[slice], *, threaded: bool, **descript
 
 def _sparse(X: Any) -> Matrix:
     axis = ROWS if X.format == "csr" else COLUMNS
-    pieces = max(X.nnz // _SPARSE_STRIP_ENTRIES, min(X.nnz // 2**15, 16))
+    pieces = sparse_strips(X.nnz)
     if axis != _long_axis(X.shape) and min(X.shape) <= GRAM_LIMIT:
         # Strips must span the short side for its Gram matrix. Each such cut scans all entries, so make few.
         axis, pieces = 1 - axis, min(pieces, 8)

@@ -11,12 +11,23 @@ import numpy as np
 
 from loadstone import memory
 from loadstone.matrix import products
-from loadstone.matrix.blocks import Block, DenseBlock, Elementwise
+from loadstone.matrix.blocks import Block, DenseBlock, Elementwise, SparseBlock
 from loadstone.matrix.limits import Limits
 from loadstone.matrix.products import COLUMNS, ROWS, Operand, Request
 from loadstone.matrix.stores import LocalStore, Store, holding
 from loadstone.numerics.arrays import cuts
-from loadstone.numerics.devices import Array, cast, is_single, like, namespace, part, to_host, zeros
+from loadstone.numerics.devices import (
+    Array,
+    cast,
+    is_single,
+    like,
+    namespace,
+    part,
+    product_type,
+    to_host,
+    working_on,
+    zeros,
+)
 from loadstone.numerics.threads import one_blas_thread
 
 GRAM_LIMIT = 2_000  # the longest side for which an n × n or p × p matrix is ever formed
@@ -55,11 +66,6 @@ class Matrix:
         """Whether a pass costs no more than its arithmetic."""
         return self.place == "memory"
 
-    @property
-    def vector_group(self) -> int:
-        """Products take this many vectors at a time, so filling up the last group is free."""
-        return 8 if self.density is None else 4
-
     def gram_pays(self, axis: int, vectors: float = np.inf, passes: int = 1) -> bool:
         """Tell whether to form the Gram matrix along `axis`, rather than make `passes` with so many `vectors` each.
 
@@ -78,8 +84,9 @@ class Matrix:
         operands = [operand for request in requests for operand in request.operands]
         plan = [(request.kernel, len(request.operands)) for request in requests]
         joined = [axis == self.axis for request in requests for axis in request.axes]
-        results = self.store.gather(partial(_answer, plan), self._arguments(operands), joined)
-        return results if on_device else [to_host(result) for result in results]
+        with working_on(self.template):
+            results = self.store.gather(partial(_answer, plan), self._arguments(operands), joined)
+            return results if on_device else [to_host(result) for result in results]
 
     def times(self, V: Array) -> Array:
         """Z V: (p, k) to (n, k), on the device of V."""
@@ -145,7 +152,7 @@ class Matrix:
         dtype: str | None = None,
     ) -> "Matrix":
         """``diag(rows) (Z − left rightᵀ) diag(columns)``. With no `left`, `right` is (p, 1) and comes off each row."""
-        dtype = dtype or self.dtype
+        dtype = product_type(self.template, dtype or self.dtype)
         view = self._derived(
             "adjusted", (left, ROWS), (right, COLUMNS), (rows, ROWS), (columns, COLUMNS), (dtype, None)
         )
@@ -180,7 +187,8 @@ class Matrix:
         is_small = self.shape[0] * self.shape[1] <= _ONE_STRIP_CELLS
         view = self._in_small_strips() if self.is_cached and not is_small else self
         store = view.store.derive(kernel, view._arguments(operands))
-        store = store.cached() if self.is_cached else store
+        with working_on(self.template):
+            store = store.cached() if self.is_cached else store
         return replace(view, store=store, has_gaps=masked, limits=None, is_cached=self.is_cached and is_small)
 
     def dense(self) -> "Matrix":
@@ -216,12 +224,29 @@ class Matrix:
         if namespace(self.template) is np and size > _SMALL_BYTES and size > memory.budget() / 3:
             return self
         if self.density is not None:
-            return replace(self, store=replace(self.store.cached(), threaded=True), place="memory", is_cached=True)
+            return self._sparse_copy(replace(self.store, threaded=True) if self.in_memory else self.store)
         # Dense strips become one array, whose products BLAS threads by itself.
         whole = DenseBlock(*(zeros(self.shape, self.template) for _ in range(1 + self.has_gaps)))
-        for _ in self.store.run(partial(_write, whole, self.axis), [(strip,) for strip in self.strips]):
-            pass
+        with working_on(self.template):
+            for _ in self.store.run(partial(_write, whole, self.axis), [(strip,) for strip in self.strips]):
+                pass
         return of_block(whole).limited(self.limits)
+
+    def _sparse_copy(self, store: LocalStore) -> "Matrix":
+        """Keep the blocks, in strips along a side that is much the longer.
+
+        Products then jump about only in vectors of the shorter side, which stay in the processor's cache, and each
+        strip's partial sum is small. That doubles their speed.
+        """
+        axis, strips = self.axis, self.strips
+        blocks = list(store.run(SparseBlock.compressed, [(axis,)] * len(strips)))
+        if self.shape[1 - axis] > 2 * self.shape[axis]:
+            whole, axis, blocks = SparseBlock.joined(blocks, axis), 1 - axis, []
+            whole = whole.compressed(axis)
+            strips = cuts(self.shape[axis], sparse_strips(whole.values.nnz))
+            blocks = [whole.take(strip, axis) for strip in strips]
+        store = holding(blocks, threaded=True)
+        return replace(self, store=store, axis=axis, strips=strips, place="memory", is_cached=True)
 
     def for_one_product(self) -> "Matrix":
         """The same matrix, ready for a Gram matrix. Dense data in memory are cached: one large product beats many."""
@@ -259,6 +284,11 @@ def of_block(block: DenseBlock) -> Matrix:
         has_gaps=block.observed is not None,
         is_cached=True,
     )
+
+
+def sparse_strips(entries: int) -> int:
+    """Return how many strips suit so many stored values: enough for threads and small temporaries, and no more."""
+    return max(entries // 2**22, min(entries // 2**19 * 2, 16), min(entries // 2**15, 4))
 
 
 def strips_of(sizes: Sequence[int]) -> list[slice]:

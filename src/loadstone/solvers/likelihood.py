@@ -15,7 +15,7 @@ from loadstone.matrix import Matrix, products
 from loadstone.matrix.products import COLUMNS
 from loadstone.matrix.subsets import random_rows
 from loadstone.numerics.arrays import cuts
-from loadstone.numerics.devices import Array, cast, like, namespace, sum_of_squares, to_host
+from loadstone.numerics.devices import Array, cast, like, namespace, sum_of_squares, to_host, working_on
 from loadstone.numerics.quasi_newton import History
 from loadstone.solvers.factors import FLOOR, Factors
 from loadstone.solvers.spectrum import Spectrum, spectrum_of
@@ -25,7 +25,6 @@ FEW_FEATURES = 100  # up to here the optimum is polished to rounding error, and 
 _LOG_FLOOR = float(np.log(FLOOR))
 _MEMORY = 10  # quasi-Newton pairs
 _LONGEST_STEP = 1.0  # in log ψ
-_JOINT_STEPS = 12  # steps before a Ψ that moves more slowly than the eigenvectors gets quasi-Newton steps
 _CLASSIC_FEATURES = 30  # up to here a start costs about a millisecond
 _SAME_BASIN = 0.1  # in log ψ: a further start that comes this near a known optimum ends there
 _SCOUTING_NATS = 1e-5  # the tolerance of a further start, which is polished only if it wins
@@ -71,8 +70,8 @@ def fit_likelihood(Z: Matrix, n: int, q: int, *, tol: float, max_iter: int, seed
     p = Z.shape[1]
     if q == 0:
         return _optimum(Factors(np.zeros((p, 0)), np.ones(p)), p, n, 0, True)
-    spectrum = spectrum_of(Z, n, q, seed)
-    with progress.task("Fitting") as advance:
+    with working_on(Z.template), progress.task("Fitting") as advance:
+        spectrum = spectrum_of(Z, n, q, seed)
         optimizer = _Optimizer(spectrum, n, q, 2 * tol / n, max_iter, advance)
         best, n_iter, converged = optimizer.descend(like(np.zeros(p), Z.template, "float64"))
         if not spectrum.is_exact and tol < 1:  # its rounding errors come to a fraction of a nat
@@ -123,14 +122,14 @@ class _Optimizer:
     def descend(self, x: Array, known: Sequence[_Trial] = ()) -> tuple[_Trial, int, bool]:
         """Return the point reached from `x`, the number of steps, and whether it is the optimum.
 
-        While the eigenvectors are still moving, ψ follows the fixed point ψ ← diag(S − ΛΛᵀ), one step of each
-        at a time. With exact ones it takes projected quasi-Newton steps, which do not crawl near the floor.
+        Each new ψ comes with one step of the eigenvectors. While those lag, ψ follows the fixed point
+        ψ ← diag(S − ΛΛᵀ). From then on it takes projected quasi-Newton steps, which do not crawl near the floor.
         """
         xp = namespace(x)
         point = self.evaluate(x)
         history = History(_MEMORY, x)
         optima = xp.stack([optimum.x for optimum in known]) if known else x
-        joint, promises = not self.spectrum.is_exact, [np.inf]
+        promises = [np.inf]
         for step in range(1, self.max_iter + 1):
             self.advance()
             gradient = point.gradient
@@ -142,9 +141,7 @@ class _Optimizer:
                 return known[int(xp.argmin(distances))], step, True
             if step == self.max_iter:
                 break
-            if joint and step > _JOINT_STEPS and promises[-1] > point.lacking:
-                joint, point = False, self.evaluate(point.x, 0.01 * promises[-1])
-            elif joint or step == 1:
+            if step == 1 or (not len(history) and promises[-1] < point.lacking):
                 # Once ψ is near, allow for the features' leverage, but too little to overshoot.
                 longer = 1 / (1 - xp.clip(point.leverage, 0.0, 0.25)) ** 2 if step > 1 else 1.0
                 point = self.evaluate(xp.clip(point.x + longer * (xp.log(point.left_over) - point.x), _LOG_FLOOR, 0.0))
@@ -157,13 +154,10 @@ class _Optimizer:
                 break
         return point, step, False
 
-    def evaluate(self, x: Array, accuracy: float = np.inf) -> _Trial:
-        """Return the objective at `x`, with eigenvalues that lack at most `accuracy` if that can be had."""
+    def evaluate(self, x: Array) -> _Trial:
+        """Move the eigenvectors towards those at `x`, and return the objective there."""
         weights = namespace(x).exp(-x)
-        for _ in range(50):
-            if (lacking := self.spectrum.update(weights)) <= accuracy:
-                break
-        return self.measure(x, weights, lacking)
+        return self.measure(x, weights, self.spectrum.update(weights))
 
     def measure(self, x: Array, weights: Array, lacking: float) -> _Trial:
         """Return the objective at `x`, whose exp(−x) are `weights`, from the eigenvectors as they stand."""
@@ -197,7 +191,7 @@ class _Optimizer:
         # Below the objective's own rounding error, the slope at the new point must judge the step.
         noise = point.lacking + 4 * float(xp.finfo(self.spectrum.images.dtype).eps) * float(xp.sum(xp.exp(-point.x)))
         for _ in range(12):
-            trial = self.evaluate(xp.clip(point.x + length * direction, _LOG_FLOOR, 0.0), 0.01 * promised)
+            trial = self.evaluate(xp.clip(point.x + length * direction, _LOG_FLOOR, 0.0))
             if trial.value < point.value - 1e-4 * length * promised:
                 return trial
             if trial.value < point.value + noise and float(trial.gradient @ direction) < 0.8 * promised:

@@ -12,12 +12,13 @@ from loadstone.matrix import Matrix
 from loadstone.matrix.products import ROWS
 from loadstone.matrix.subsets import random_rows
 from loadstone.numerics.arrays import cuts
-from loadstone.numerics.devices import Array, cast, like, namespace, to_host, zeros
+from loadstone.numerics.devices import Array, cast, like, namespace, to_host, working_on, zeros
 
 # What iterating costs for each step of the exact way, in vectors. A tight tolerance (float64) takes more iterations.
 _ITERATING = {"float32": 64, "float64": 160}
 _ITERATING_PER_FACTOR = 8
 _SPARE_VECTORS = 3  # beyond q, so that a near tie at the cut does not slow the last vector
+_VECTOR_GROUP = 4  # products take so many vectors at a time, so filling up the last group is free
 _DEPENDENT = 100  # rounding errors of squared length that a direction must have outside the others
 _MAX_STEPS = 300
 
@@ -58,13 +59,14 @@ def principal_axes(
     The eigenvalues lack at most `tol` times their sum. The components have unit variance. With (p,) `weights`,
     both results are those of Z with each column times the root of its weight.
     """
-    spectrum = spectrum_of(Z, n, q, seed)
-    weights = like(np.ones(Z.shape[1]) if weights is None else weights, Z.template)
-    for _ in range(_MAX_STEPS):
-        lacking = spectrum.update(weights)
-        images = spectrum.images[:q, :] * namespace(weights).sqrt(weights)
-        if lacking <= tol * float(namespace(images).sum(images * images)) / n:
-            break
+    with working_on(Z.template):
+        spectrum = spectrum_of(Z, n, q, seed)
+        weights = like(np.ones(Z.shape[1]) if weights is None else weights, Z.template)
+        for _ in range(_MAX_STEPS):
+            lacking = spectrum.update(weights)
+            images = spectrum.images[:q, :] * namespace(weights).sqrt(weights)
+            if lacking <= tol * float(namespace(images).sum(images * images)) / n:
+                break
     loadings = to_host(images).T.astype(np.float64) / np.sqrt(n)
     return np.einsum("jk,jk->k", loadings, loadings), loadings
 
@@ -103,8 +105,7 @@ class BlockSpectrum:
     def __init__(self, Z: Matrix, n: int, q: int, seed: int) -> None:
         self.Z, self.n, self.q = Z, n, q
         rows, p = Z.shape
-        group = Z.vector_group
-        self.m = m = min(-(-(q + _SPARE_VECTORS) // group) * group, rows, p)
+        self.m = m = min(-(-(q + _SPARE_VECTORS) // _VECTOR_GROUP) * _VECTOR_GROUP, rows, p)
         self._directions, self._images = zeros((3 * m, rows), Z.template), zeros((3 * m, p), Z.template)
         if rows < p:
             start = like(random_rows(Z, 0, m, seed) - 0.5, Z.template)
