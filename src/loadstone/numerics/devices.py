@@ -41,7 +41,9 @@ def like(array: Array, template: Array, dtype: str | None = None) -> Array:
     if isinstance(template, np.ndarray | np.generic):
         return to_host(array).astype(dtype or template.dtype, copy=False)
     if isinstance(array, np.ndarray):
-        array = np.require(array, requirements="CW")  # PyTorch takes neither negative strides nor read-only memory
+        array = np.require(
+            array, requirements=("C", "W")
+        )  # PyTorch takes neither negative strides nor read-only memory
     xp = namespace(template)
     with working_on(template):
         target = template.dtype if dtype is None else getattr(xp, dtype)
