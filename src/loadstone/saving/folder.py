@@ -15,10 +15,12 @@ import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from loadstone.errors import InputError, examples
+from loadstone.numerics.threads import in_threads
 
 RECORD, MODEL = "run.json", "model.npz"
 _PROGRAM = "loadstone"
@@ -90,9 +92,8 @@ def replace_results(
         _finish_swaps(folder, inputs)
         _require_no_loss(folder, writers, inputs)
         (new := staging / "new").mkdir()
-        for name, write in writers.items():
-            _write_durably(new / name, write)
-        listed = {"program": _PROGRAM, **record, "files": {name: checksum(new / name) for name in writers}}
+        checksums = list(in_threads(partial(_written, new / name, write) for name, write in writers.items()))
+        listed = {"program": _PROGRAM, **record, "files": dict(zip(writers, checksums, strict=True))}
         _write_durably(new / RECORD, lambda path: path.write_text(json.dumps(listed, indent=2) + "\n"))
         _require_no_loss(folder, writers, inputs)  # writing may have taken minutes
         (staging / "old").mkdir()  # which marks the new files as whole
@@ -139,6 +140,11 @@ def _locked(folder: Path) -> Iterator[None]:
         finally:
             with suppress(OSError):  # filelock notices if the file that it waited for has gone, and makes another
                 (folder / _LOCK).unlink()
+
+
+def _written(path: Path, write: Writer) -> str:
+    _write_durably(path, write)
+    return checksum(path)
 
 
 def _write_durably(path: Path, write: Writer) -> None:

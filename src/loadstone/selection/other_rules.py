@@ -1,5 +1,6 @@
 """The textbook rules for the number of factors, offered so that users can see how far they disagree."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import Any
@@ -9,12 +10,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from loadstone import progress
 from loadstone.dataset.standardization import Standardized, standardize, standardize_part
-from loadstone.matrix import as_matrix
+from loadstone.matrix.blocks import DenseBlock
 from loadstone.matrix.products import COLUMNS
 from loadstone.matrix.subsets import random_rows, subset_of
+from loadstone.matrix.view import of_block
 from loadstone.numerics.threads import in_threads
 from loadstone.selection.gapped_count import without_gaps
-from loadstone.selection.n_factors import FactorCount, eigenvalues, largest_counted, leading_run
+from loadstone.selection.n_factors import FactorCount, eigenvalues, largest_counted, leading_run, noise_edge
 from loadstone.solvers.common_factors import fit_common_factors, rough_tol
 
 # The null eigenvalues of a large matrix hardly vary, so fewer copies serve: this many over its shorter side.
@@ -57,7 +59,7 @@ class OtherRules:
         turns, wanted = sliding_window_view(np.hstack([permuted, permuted]), n, axis=1), len(self.values)
 
         def null_values(places: np.ndarray) -> np.ndarray:
-            copy = as_matrix(turns[np.arange(p), places].T)
+            copy = of_block(DenseBlock(turns[np.arange(p), places].T))
             # The covariates come off each copy afresh: their removal alone raises the eigenvalues of noise.
             copy = copy if design.columns.shape[1] == 1 else standardize(copy, design).Z
             return eigenvalues(copy, n, wanted, self.seed)[:wanted]
@@ -98,16 +100,9 @@ class OtherRules:
                 advance()
                 return total / scaled.Z.shape[0]
 
-            # Stride upwards until two strides in a row lose, then close in on the best.
-            tried = [0]
-            while tried[-1] < limit and max(tried, key=likelihood) in tried[-2:]:
-                tried.append(min(tried[-1] + 1 + tried[-1] // 2, limit))
-            while True:
-                at = tried.index(best := max(tried, key=likelihood))
-                between = {(best + other) // 2 for other in tried[max(at - 1, 0) : at + 2]} - set(tried)
-                if not between:
-                    break
-                tried = sorted({*tried, *between})
+            guess = leading_run(self.values > noise_edge(self.scaled.dof, self.scaled.Z.shape[1]))
+            tried = _search(likelihood, min(guess, limit), limit)
+        best = max(tried, key=likelihood)
         return self._answer("held-out", best, criterion={q: likelihood(q) for q in tried}, note=note)
 
     def _with_enough_features(self) -> tuple[Standardized, str | None]:
@@ -129,3 +124,15 @@ class OtherRules:
             at_limit=count >= self.most + (method == "parallel"),  # only that rule looks past the limit
             **evidence,
         )
+
+
+def _search(merit: Callable[[int], float], guess: int, limit: int) -> list[int]:
+    """Return the numbers from 0 to `limit` that were tried in climbing from `guess`, until both neighbours lose."""
+    tried = [guess]
+    while True:
+        at, stride = tried.index(best := max(tried, key=merit)), max(tried[-1] - tried[0], 1)
+        lower = (tried[at - 1] + best) // 2 if at else max(best - stride, 0)
+        upper = (tried[at + 1] + best) // 2 if at + 1 < len(tried) else min(best + stride, limit)
+        if {lower, upper} <= {*tried}:
+            return tried
+        tried = sorted({*tried, upper if upper not in tried else lower})
