@@ -23,6 +23,11 @@ MARKUP = (
     '"><!--search-->',
     "{{ 7*7 }}<br>",
 )
+CELL_TYPES = (
+    *("B", "CD4+/CD25 T Reg", "CD4+/CD45RA+/CD25- Naive T", "CD8+/CD45RA+ Naive Cytotoxic", "CD14+ Monocyte"),
+    "effector memory CD8-positive, alpha-beta T cell, terminally differentiated",
+    *("Megakaryocyte_erythroid_progenitor", "NK", "pDC", "WIDE MAMMARY WOMB MYOMETRIUM"),
+)
 
 
 @cache
@@ -50,6 +55,16 @@ def study(n_factors=3, with_traits=True, **options):
         features=genes,
         gene_sets={"first block": features[:40], "elsewhere": features[-30:]} if with_traits else None,
     )
+
+
+@cache
+def crowded():
+    """Ten cell types with long names go with F1, and there are more traits than a phone has room for."""
+    analysis, rng = study(), np.random.default_rng(3)
+    traits = pd.DataFrame(rng.normal(size=(N, 12)), analysis.scores.index).add_prefix("measure ")
+    traits["cell type"] = pd.qcut(analysis.scores["F1"], len(CELL_TYPES), CELL_TYPES)
+    data = pd.DataFrame(planted(N, P, 3).X, analysis.scores.index, analysis.loadings.index)
+    return ls.analyze(data, 3, samples_in="rows", samples=traits, n_splits=0)
 
 
 @cache
