@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-PATIENCE = 60  # seconds
+PATIENCE = 30  # seconds
 
 
 class Tab:
@@ -156,7 +156,9 @@ class FirefoxTab(Tab):
         self.send("browsingContext.setViewport", context=self.context, viewport={"width": width, "height": height})
 
     def perform(self, kind, *actions):
-        self.send("input.performActions", context=self.context, actions=[{"type": kind, "id": kind, "actions": actions}])
+        self.send(
+            "input.performActions", context=self.context, actions=[{"type": kind, "id": kind, "actions": actions}]
+        )
 
     def point(self, x, y, click=False):
         presses = [{"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp") if click]

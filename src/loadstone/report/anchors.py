@@ -15,7 +15,7 @@ def anchors(results: Results, factors: Collection[str]) -> set[str]:
     """Return the names to link in the verdict: `factors` and the modules, unless it may use one in another sense."""
     table = results.factors
     theirs = [*results.traits.columns, *table["made_by"], *table["best_gene_set"]]
-    theirs += results.run["one_group_factors"].values()
+    theirs += results.run.get("one_group_factors", {}).values()
     return {*factors, *results.modules["module"]} - set(_NAME.findall(" ".join(map(str, theirs))))
 
 

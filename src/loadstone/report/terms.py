@@ -24,6 +24,8 @@ TERMS = {
     "two groups that do not overlap give about 0.8.",
     "p": "The chance of so strong a link if there were none, allowing for the pick of the best factor. A link is "
     f"significant if p times the number of traits is under {SIGNIFICANT}.",
+    "Groups": "Samples that are not independent, such as those of one donor. A p-value “over 10 groups” counts each "
+    "group once, however many samples it has.",
     "Gene set": "A list of genes, such as a pathway. A card lists those that are most crowded at an end of its factor.",
     "End": "Genes at the positive end are high in samples with high scores, and those at the negative end are low.",
     "Genes": "How many of the set's analysed genes are at that end.",

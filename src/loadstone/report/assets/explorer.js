@@ -29,6 +29,6 @@ pageData.then(({ explorer }) => {
     if (x.value !== factors[row]) y.value = factors[row];
     colour.selectedIndex = Math.max(find(traits[column]), 0);
     await draw(box, current());
-    box.closest("figure").scrollIntoView({ block: "nearest" });
+    box.scrollIntoView({ block: "nearest" });
   });
 });

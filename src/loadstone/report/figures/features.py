@@ -8,6 +8,7 @@ from loadstone.report.figures.style import (
     BLUE,
     COLOUR_BAR,
     DIVERGING,
+    FAINT,
     MUTED,
     RED,
     Figure,
@@ -117,10 +118,10 @@ def feature_heatmap(results: Results, factor: str, rows: np.ndarray) -> Figure:
     return Figure(
         title=title,
         caption="Orange is above the feature's mean and blue below it, in standard deviations (SD)."
-        + " White marks a missing value." * bool(np.isnan(values).any()),
+        + " Grey marks a missing value." * bool(np.isnan(values).any()),
         note=f"Shows {len(samples):,} of {n:,} samples." * (len(samples) < n),
         data=[trace],
-        layout={"xaxis": across, "yaxis": row_axis(names)},
+        layout={"xaxis": across, "yaxis": row_axis(names), "plot_bgcolor": FAINT},
         height=_tall(names),
     )
 
