@@ -208,7 +208,7 @@ def _fit_half(
 ) -> tuple[_Half, Standardized, _Scoring]:
     """Return the fit to `rows`, their data, and how it scores data that are standardised as those are."""
     weights, q = None if whole.weights is None else whole.weights[rows], reference.shape[1]
-    scaled = standardize_part(whole.raw.take(rows, ROWS), whole.design.take(rows), weights).cached()
+    scaled = standardize_part(whole.raw.take(rows, ROWS).cached(), whole.design.take(rows), weights).cached()
     fit = method.refit(scaled, min(q, largest_possible(scaled.usual_dof, scaled.Z.shape[1])))
     fit = apart.set_apart(fit, tol=ROUGH_TOL) if apart else fit
     order, signs = match_columns(congruence(fit.unshrunk_loadings, reference))
