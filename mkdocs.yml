@@ -1,0 +1,68 @@
+site_name: Loadstone
+site_description: Latent factor models of genomic profiles
+strict: true
+use_directory_urls: false  # so that the built pages open from a folder
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: readthedocs
+  navigation_depth: 2
+
+extra_css: [style.css]
+
+markdown_extensions:
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            heading_level: 3
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - index.md
+  - tutorial.md
+  - report.md
+  - Recipes:
+      - recipes/bulk-rna-seq.md
+
+      - large-data.md
+      - migrating.md
+  - Reference:
+      - cli.md
+      - api.md
+      - formats.md
+      - outputs.md
+  - Internals:
+      - internals/preprocessing.md
+      - internals/model.md
+      - internals/penalties.md
+      - internals/checks.md
+      - internals/links.md
+
+      - architecture.md
+  - Benchmarks:
+      - benchmarks.md
+      - benchmarks/whole-run.md
+      - benchmarks/fit.md
+      - benchmarks/checks.md
+
+      - benchmarks/truth.md
