@@ -60,6 +60,13 @@ class Options:
         str | None, Flag("NAME", "An AnnData's layer, a worksheet, a 10x feature type, or a measure such as iBAQ.")
     ] = None
     covariates: Annotated[Any, Flag("A,B", "Traits whose effects are removed first.")] = None
+    protect: Annotated[
+        Any,
+        Flag("A,B", "Traits to be tested, whose effects stay out of the factors: scores are hidden covariates."),
+    ] = None
+    controls: Annotated[
+        Any, Flag("FILE", "Features that the protected traits leave alone: a file with one id a line, or a list.")
+    ] = None
     categorical: Annotated[Any, Flag("A,B", "Traits whose numbers are categories.")] = None
     groups: Annotated[
         Any, Flag("auto|COLUMN|none", "Samples that are not independent. auto takes a column such as donor.")

@@ -1,4 +1,4 @@
-"""Scores and filled values of new samples, by all that was learned from the training samples and by nothing else."""
+"""Scores and values of new samples, by all that was learned from the training samples and by nothing else."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +17,7 @@ from loadstone.matrix import Matrix, as_matrix
 from loadstone.matrix.products import COLUMNS, ROWS
 from loadstone.memory import require_memory
 from loadstone.model.orientation import factor_names
+from loadstone.numerics.arrays import symmetric_root
 from loadstone.numerics.devices import Array, like, namespace
 from loadstone.numerics.outliers import upper_fence
 from loadstone.preprocessing.feature_keys import FeatureKeys
@@ -25,6 +26,7 @@ from loadstone.preprocessing.steps import Preprocessing
 from loadstone.reading.profiles import Profiles
 from loadstone.reading.read import read
 from loadstone.reading.tidying import as_in_training
+from loadstone.results import Results
 
 LEAST_OVERLAP = 0.2  # of the features that the model uses
 _BYTES_PER_SAMPLE = 80  # beside two copies of its scores
@@ -111,6 +113,26 @@ class Projector:
         features = pd.Index(self.preprocessing.analysed_keys.ids)
         return LabelledMatrix(sample_ids=ids, feature_ids=features, cells=cells, samples_in=new.samples_in)
 
+    def correct(self, new_data: Any, results: Results, removed: list[str], **reading: Any) -> LabelledMatrix:
+        """Do the work of `Analysis.correct`, for the factors of these names. `reading` goes to `read`."""
+        new, q = self.prepared(new_data, **reading), results.n_factors
+        dataset, scorer, order = new.dataset, new.scorer, np.argsort(new.positions)
+        scores = scorer.scores(new.capped(results.samples)) * results.factors.index.isin(removed)
+        # The scorer has unshrunk loadings of uncorrelated factors, and after those the protected traits' effects.
+        turn = np.linalg.pinv(symmetric_root(results.factor_covariance.to_numpy()), hermitian=True)
+        left = np.hstack([scores @ turn, dataset.design.columns[:, 1:]])
+        right = np.hstack([scorer.on_input_scale(scorer.factors).loadings[:, :q], scorer.scaling.coefficients[:, 1:]])
+
+        def cells(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            held = np.sort(wanted := order[columns])
+            part = dataset.matrix.take(rows, ROWS).take(held, COLUMNS).to_numpy()[:, np.searchsorted(held, wanted)]
+            return np.asarray(part - left[rows] @ right[wanted].T)
+
+        features = pd.Index(self.preprocessing.analysed_keys.ids[new.positions[order]])
+        return LabelledMatrix(
+            sample_ids=dataset.sample_ids, feature_ids=features, cells=cells, samples_in=new.samples_in
+        )
+
     def prepared(self, new_data: Any, **reading: Any) -> NewSamples:
         """Read `new_data`, match their features to the model's, and preprocess them as in training."""
         if isinstance(new_data, pd.Series):
@@ -163,7 +185,7 @@ class Projector:
         return sources, present
 
     def _covariates(self, profiles: Profiles) -> pd.DataFrame | None:
-        names = [covariate.name for covariate in self.scorer.coding.covariates]
+        names = self.scorer.coding.names()
         traits = profiles.sample_annotations.rename(columns=str)
         if absent := [name for name in names if name not in traits]:
             raise InputError(

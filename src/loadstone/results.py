@@ -25,6 +25,11 @@ def _modules(results: "Results") -> DataFrame:
     return results.modules.drop(columns="positions").assign(features=list(map(", ".join, results.modules["features"])))
 
 
+def _covariates(results: "Results") -> DataFrame | None:
+    """As tensorQTL reads them, with the samples in columns."""
+    return None if results.covariates is None else results.covariates.T.rename_axis("covariate")
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Results:
     """Plain tables about n samples, p features and q factors, named F1 to Fq. q may be 0.
@@ -66,6 +71,10 @@ class Results:
     top_profiles: Annotated[DataFrame, Table()]
     notes: Annotated[DataFrame, Table(since=2)]  # the fields of each `Note` that the run told, in order
     set_aside: Annotated[DataFrame | None, Table(file=True, since=2)] = None  # kind, id and reason
+    # The known covariates as numbers, and the factors that are safe to adjust for.
+    covariates: Annotated[DataFrame | None, Table("sample", file=_covariates, since=2)] = None
+    protected: Annotated[DataFrame | None, Table(since=2)] = None  # each factor's share that goes with each such trait
+    p_values: Annotated[DataFrame | None, Table(since=2)] = None  # of those traits: trait, stage, up_to and count
     verdict: tuple[str, ...]  # a few plain sentences
     run: dict[str, Any]  # the contents of run.json
 

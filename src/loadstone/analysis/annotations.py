@@ -65,7 +65,7 @@ def with_coded_groups(traits: pd.DataFrame, covariates: list[str]) -> pd.DataFra
         elif 2 < len(levels) <= _FEW_LEVELS:
             notes.remark(
                 "reading",
-                f"Took the covariate {name!r} as a number, so only a slope is removed. If its {len(levels)} values "
+                f"Took {name!r} as a number, so its effect is only a slope. If its {len(levels)} values "
                 f"label groups, add --categorical {name} (categorical= in Python).",
             )
     return with_categories(traits, groups)

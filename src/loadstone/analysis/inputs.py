@@ -95,7 +95,8 @@ def read_profiles(options: Options) -> Profiles:
     for note in profiles.set_aside:
         notes.tell(note)
     traits = with_categories(plain(profiles.sample_annotations), options.categorical)
-    traits = with_coded_groups(traits, chosen_columns(traits, options.covariates, "covariates"))
+    terms = chosen_columns(traits, options.covariates, "covariates")
+    traits = with_coded_groups(traits, terms + chosen_columns(traits, options.protect, "protected traits"))
     return replace(profiles, sample_annotations=traits, feature_annotations=plain(profiles.feature_annotations))
 
 

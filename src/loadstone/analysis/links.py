@@ -41,7 +41,7 @@ def link_tables(
     record: dict[str, Any],
 ) -> dict[str, Any]:
     """Test the factors and the modules against all that is known. `record` learns what the verdict needs beside."""
-    design, column = dataset.design, dataset.design.group_name
+    design, column = dataset.design.unprotected(), dataset.design.group_name
     traits, reasons = traits_to_test(dataset.traits, outcomes, design)
     # Whether the groups themselves differ, and how well each sample was measured, are questions about the samples.
     own, ungrouped = {column: traits.pop(column)} if column in traits else {}, replace(design, groups=None)
@@ -65,7 +65,7 @@ def link_tables(
         "single_cells": are_single_cells(dataset),
         "survival": outcomes,
         "untested_traits": reasons,
-        "removed_traits": _removed_traits(dataset.traits, design),
+        "removed_traits": _removed_traits(dataset.traits, dataset.design),
         "one_group_factors": lone,
     }
     return {
@@ -84,10 +84,11 @@ def best_traits(associations: pd.DataFrame) -> pd.DataFrame:
 
 def _removed_traits(sheet: pd.DataFrame, design: Design) -> dict[str, float]:
     """Return the share that the covariates take of each trait that loses much, and tell of it."""
-    covariates = [covariate.name for covariate in design.coding.covariates]
-    others = sheet.drop(columns=[*covariates, design.group_name], errors="ignore").items() if covariates else ()
+    covariates, columns = design.coding.names(), design.unprotected().columns
+    named = [*covariates, *design.coding.names(protected=True), design.group_name]
+    others = sheet.drop(columns=named, errors="ignore").items() if covariates else ()
     traits = {name: trait for name, column in others if not isinstance(trait := encode(column), str)}
-    shares = {name: round(share_removed(trait, design.columns), 2) for name, trait in traits.items()}
+    shares = {name: round(share_removed(trait, columns), 2) for name, trait in traits.items()}
     if removed := {name: share for name, share in shares.items() if share >= _MUCH_REMOVED}:
         parts = [f"{'all' if share == 1 else f'{share:.0%}'} of {name}" for name, share in removed.items()]
         text = (

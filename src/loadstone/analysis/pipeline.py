@@ -13,6 +13,8 @@ from loadstone.analysis.grouping import with_named_groups, with_replicates
 from loadstone.analysis.inputs import dataset_of, gene_sets_of, input_paths, method_of, read_profiles
 from loadstone.analysis.links import link_tables
 from loadstone.analysis.placement import cluster_at, mover_to
+from loadstone.analysis.protection import adjustment, protection_tables, with_named_traits
+from loadstone.analysis.qtl_covariates import covariate_table
 from loadstone.analysis.record import run_record
 from loadstone.analysis.result import Analysis
 from loadstone.analysis.survival import outcomes_of
@@ -44,7 +46,13 @@ def run(options: Options) -> Analysis:
             dataset, preprocessing = dataset_of(place(profiles.values), move, profiles, gene_sets, options)
             dataset = with_named_groups(dataset, options.groups)
             outcomes = outcomes_of(dataset.traits, options.survival)
-        if options.sample_noise == "auto" and dataset.matrix.shape[1] >= MANY_FEATURES:
+            dataset, controls = with_named_traits(dataset, options, method)
+        # A test beside hidden covariates gives every sample the same weight, so there a noisy one is worth a factor.
+        if (
+            options.sample_noise == "auto"
+            and dataset.matrix.shape[1] >= MANY_FEATURES
+            and not dataset.design.n_protected
+        ):
             method = replace(method, sample_noise="estimate")
         sets_apart = options.rotation == "auto" and not method.is_sparse
         fit, artefacts, diagnosis = _diagnosed_fit(dataset, method, sets_apart)
@@ -60,14 +68,17 @@ def run(options: Options) -> Analysis:
         resample = partial(stability, fit, dataset, most, method.seed, artefacts if sets_apart else None, lines)
         halves = attempt("Resampling", resample) if most else None
         with progress.task("Testing traits and gene sets"):
-            tables |= fit_tables(fit, dataset, diagnosis, halves)
+            adjusted = adjustment(fit, dataset, diagnosis.scores, controls)
+            tables |= fit_tables(fit, dataset, replace(diagnosis, scores=adjusted.scores), halves)
+            tables |= protection_tables(dataset, adjusted.scores, controls, record)
+            tables["covariates"] = covariate_table(fit, dataset, adjusted, diagnosis)
             tables |= link_tables(fit, dataset, tables, outcomes, gene_sets, record)
             tables["factors"] = factor_table(fit, dataset, diagnosis, halves, artefacts, tables)
 
     found = {note.kind for note in told if note.level == "finding"}  # which say what the fit's warnings did, and more
     told = [note for note in told if note.level != "warning" or note.kind not in found]
     record = run_record(fit, diagnosis, halves, profiles, options, told) | record
-    projector = Projector(preprocessing=preprocessing, scorer=fit.scorer)
+    projector = Projector(preprocessing=preprocessing, scorer=adjusted.scorer)
     tables |= {"notes": notes_table(told), "set_aside": set_aside_table(told)}
     analysis = Analysis(**tables, verdict=(), run=record, projector=projector, inputs=input_paths(options))
     return replace(analysis, verdict=verdict(analysis))

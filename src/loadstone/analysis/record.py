@@ -37,7 +37,7 @@ def run_record(
         "n_features": len(fit.loadings),
         "n_features_read": len(profiles.feature_ids),
         "scale": "standardised" if options.standardize else "centred",
-        "covariates": [covariate.name for covariate in fit.coding.covariates],
+        "covariates": fit.coding.names(),
         "sample_noise": fit.method.sample_noise,
         "n_factors": fit.n_factors,
         "n_factors_rule": fit.count.method if fit.count else "given",

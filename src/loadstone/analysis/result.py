@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from loadstone.analysis.anndata_slots import annotate
+from loadstone.analysis.correction import factors_to_remove
 from loadstone.errors import InputError, counted
 from loadstone.projection import Projector
 from loadstone.results import Results
@@ -91,6 +92,40 @@ class Analysis(Results):
         """
         reading = {"samples": samples, "sample_id_column": sample_id_column, "samples_in": samples_in, "layer": layer}
         return self.projector.impute(data, self.samples, **reading).to_frame()
+
+    def correct(
+        self,
+        data: Any,
+        remove: Any = "all",
+        samples: Any = None,
+        *,
+        sample_id_column: str | None = None,
+        samples_in: str | None = None,
+        layer: str | None = None,
+    ) -> pd.DataFrame:
+        """Return the preprocessed values without some factors and the covariates. Protected effects stay in.
+
+        This is for plots and clustering. A test needs the scores in its model instead, to count what they cost.
+
+        Parameters
+        ----------
+        data : anything that `analyze` takes
+            The training data or new samples, on the scale on which the training data were given.
+        remove : "all", "technical", "none" or names of factors
+            Such as ``"F1,F3"`` or ``["F1", "F3"]``. "technical" means the factors of that grade.
+        samples : path or DataFrame, optional
+            A sheet with the covariates, if the model has any. Protected traits are not needed.
+        sample_id_column, samples_in, layer : str, optional
+            As in `read`.
+
+        Returns
+        -------
+        DataFrame
+            Samples by those of the model's features that the data have, on the scale after preprocessing.
+            Gaps stay gaps.
+        """
+        reading = {"samples": samples, "sample_id_column": sample_id_column, "samples_in": samples_in, "layer": layer}
+        return self.projector.correct(data, self, factors_to_remove(self.factors, remove), **reading).to_frame()
 
     def annotate(self, adata: Any, key: str = "loadstone") -> None:
         """Write the results into an AnnData, in place, joined by the names of its samples and features.

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from loadstone.analysis.link_sentences import link_sentences
+from loadstone.analysis.protection import protection_sentences
 from loadstone.checks.grades import TOO_SMALL
 from loadstone.errors import counted, listed
 from loadstone.results import Results
@@ -23,13 +24,13 @@ def verdict(results: Results) -> tuple[str, ...]:
             if was_chosen
             else f"No factor was fitted to {size}, as asked."
         )
-        return (opening, *link_sentences(results))
+        return (opening, *protection_sentences(results), *link_sentences(results))
     share = factors.get("refit_variance_share", factors["variance_share"]).sum()
     before = " before shrinkage" * ("refit_variance_share" in factors)
     carry = "carries" if len(factors) == 1 else "carry"
     amount = "under 1%" if share < 0.01 else f"{share:.0%}"
     opening = f"{counted(len(factors), 'factor')} {carry} {amount} of the variance{before} in {size}."
-    return (opening, *_trust(factors), *link_sentences(results))
+    return (opening, *protection_sentences(results), *_trust(factors), *link_sentences(results))
 
 
 def _trust(factors: pd.DataFrame) -> Iterator[str]:

@@ -8,12 +8,14 @@ from typing import Any
 
 from loadstone import data, notes, progress
 from loadstone.analysis import comparison, load
+from loadstone.analysis.correction import factors_to_remove, warn_of_traits, what_is_removed
 from loadstone.analysis.inputs import input_paths
 from loadstone.analysis.pipeline import run
 from loadstone.analysis.result import model_path
 from loadstone.cli import summaries
 from loadstone.cli.terminal import progress_shown
 from loadstone.options import Options
+from loadstone.projection import Projector
 from loadstone.saving.outputs import REPORT, require_usable
 from loadstone.saving.single_file import MATRIX, SCORES, require_place, write_matrix, write_scores
 from loadstone.saving.storage import restore_projector
@@ -52,8 +54,23 @@ def impute(results: Path, matrix: Path, out: Path, **options: Any) -> None:
         projector, training, _ = restore_projector(model_path(results))
         with progress.task("Filling the gaps"):
             write_matrix(filled := projector.impute(matrix, training, **options), out)
-    scale = "as they were given" if projector.preprocessing.transform == "none" else "on the log2 scale of the fit"
-    summaries.show_matrix(filled, f"with every gap filled. The values are {scale}", told, out)
+    summaries.show_matrix(filled, f"with every gap filled. {_scale(projector)}", told, out)
+
+
+def correct(results: Path, matrix: Path, out: Path, remove: str, **options: Any) -> None:
+    require_place(MATRIX, out := out.expanduser(), input_paths(Options(matrix, samples=options["samples"])))
+    with progress_shown(), notes.collected() as told:
+        analysis = load(results)
+        removed = factors_to_remove(analysis.factors, remove)
+        with progress.task("Correcting"):
+            write_matrix(corrected := analysis.projector.correct(matrix, analysis, removed, **options), out)
+        warn_of_traits(analysis, removed)
+    summaries.show_matrix(corrected, f"{what_is_removed(analysis, removed)}. {_scale(analysis.projector)}", told, out)
+
+
+def _scale(projector: Projector) -> str:
+    is_given = projector.preprocessing.transform == "none"
+    return f"The values are {'as they were given' if is_given else 'on the log2 scale of the fit'}"
 
 
 def compare(first: Path, second: Path) -> None:

@@ -113,6 +113,18 @@ def impute(results: Path, matrix: Path, out: Path, **options: Any) -> None:
 
 
 @app.command()
+@click.argument("results", type=Path, metavar="DIR")
+@click.argument("matrix", type=Path)
+@_out("FILE", "The file for the matrix: .tsv or .csv, and then .gz if wanted.")
+@click.option("--remove", default="all", metavar="all|technical|none|F1,F3", help="The factors to remove.")
+@_with_options(*_READING)
+def correct(results: Path, matrix: Path, out: Path, **options: Any) -> None:
+    """Write the preprocessed matrix without factors and covariates."""
+    with _actions() as actions:
+        actions.correct(results, matrix, out, **options)
+
+
+@app.command()
 @click.argument("first", type=Path, metavar="DIR")
 @click.argument("second", type=Path, metavar="DIR")
 def compare(first: Path, second: Path) -> None:

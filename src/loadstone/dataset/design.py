@@ -1,4 +1,4 @@
-"""What is known of the samples before a fit: the effects to remove, and which samples belong together."""
+"""What is known of the samples before a fit: the effects to remove or protect, and which samples belong together."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ _PAIR, _FEW_SAMPLES = 2, 10  # the largest groups beside which a sample without 
 class Design:
     """The known structure of n samples. All halves and folds come from `splits`."""
 
-    columns: np.ndarray  # (n, k): ones, and then the covariates
+    columns: np.ndarray  # (n, k): ones, the covariates, and then the protected traits
     coding: Coding  # makes the columns of other samples
     groups: np.ndarray | None = None  # (n,) numbers; samples that share one, such as a donor's, are one replicate
     group_name: str | None = None  # the column of the sheet that labels the groups
@@ -27,12 +27,28 @@ class Design:
     def of(cls, n: int, covariates: Any = None, sample_ids: Any = None, coding: Coding | None = None) -> "Design":
         """Code a table of covariates, by the `coding` of a fit's training samples or else afresh."""
         coding = coding or Coding.learn(covariates, n, sample_ids)
-        columns, start = coding.columns(covariates, n, sample_ids), 1
-        for covariate in coding.covariates:
-            own, start = columns[:, start : start + len(covariate.centre)], start + len(covariate.centre)
-            if len(covariate.levels) * _SMALL_LEVELS >= n and len(covariate.levels) > _SMALL_LEVELS:
-                return cls(columns, coding, blocks=(own > 0) @ np.arange(1, own.shape[1] + 1))
-        return cls(columns, coding)
+        columns = coding.columns(covariates, n, sample_ids)
+        return cls(columns, coding, blocks=_blocks(columns, coding))
+
+    def protecting(self, traits: Any, sample_ids: Any = None) -> tuple["Design", np.ndarray]:
+        """Add a table of protected traits. Also return which of their (n, m) cells are unknown, and left at 0."""
+        n, k = self.columns.shape
+        frame = in_sample_order(traits, n, sample_ids, "protected traits")
+        if frame.columns.empty:
+            raise InputError("protect holds no trait. Give the one that will be tested, with a value for each sample.")
+        coding, columns = self.coding.protecting(frame, self.columns)
+        design = replace(self, columns=np.nan_to_num(columns), coding=coding, blocks=_blocks(columns, coding))
+        return design, np.isnan(columns[:, k:])
+
+    @property
+    def n_protected(self) -> int:
+        """The number of last columns that are the protected traits'."""
+        return sum(len(each.centre) for each in self.coding.covariates if each.is_protected)
+
+    def unprotected(self) -> "Design":
+        """The design without its protected traits."""
+        coding = Coding(tuple(each for each in self.coding.covariates if not each.is_protected))
+        return replace(self, columns=self.columns[:, : self.columns.shape[1] - self.n_protected], coding=coding)
 
     @property
     def dof(self) -> int:
@@ -91,6 +107,14 @@ class Design:
             middles[queue] = np.cumsum(sizes[queue]) - sizes[queue] / 2
             part_of = (middles * parts // n)[units]
             yield [np.flatnonzero(part_of == part) for part in range(parts)]
+
+
+def _blocks(columns: np.ndarray, coding: Coding) -> np.ndarray | None:
+    """Number the samples by the first term whose levels are many and small."""
+    for term, span in zip(coding.covariates, coding.spans() + coding.spans(protected=True), strict=True):
+        if len(term.levels) * _SMALL_LEVELS >= len(columns) and len(term.levels) > _SMALL_LEVELS:
+            return np.asarray((columns[:, span] > 0) @ np.arange(1, len(term.levels)))
+    return None
 
 
 def is_off(choice: Any) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from loadstone.matrix.subsets import subset_of
-from loadstone.meaning.traits import SMALLEST_P, Trait, encode, f_test, level_sums, ranked
+from loadstone.meaning.traits import SMALLEST_P, Trait, encode, f_test, level_sums, ranked, whitener
 
 # A strong relation is plain in this many samples, and the number of pairs grows as the square of the traits.
 _MOST_SAMPLES = 10_000
@@ -45,6 +45,23 @@ def confounded_traits(traits: pd.DataFrame) -> pd.DataFrame:
     ]
     table = pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
     return table.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
+
+
+def share_explained(columns: np.ndarray, by: np.ndarray, given: np.ndarray) -> float:
+    """Return the share of the variation in `columns` that `by` accounts for beside `given`, beyond chance.
+
+    Of several columns, such as a trait's levels, it is the contrast that they account for best.
+    """
+    n, removed = len(columns), given @ whitener(given.T @ given, len(given))
+    own, others = (each - removed @ (removed.T @ each) for each in (columns, by))
+    own, others = (each @ whitener(each.T @ each, n) for each in (own, others))
+    if not (own.size and others.size):
+        return 0.0
+    best, dof = np.linalg.norm(own.T @ others, 2) ** 2, n - removed.shape[1]
+    # What chance gives: exact on average for one column, and Wachter's edge for many.
+    angle = np.arcsin(np.sqrt(np.minimum((np.array([own.shape[1], others.shape[1]]) - 1) / dof, 1))).sum()
+    chance = np.sin(min(angle, np.pi / 2)) ** 2 + 1 / dof
+    return float(np.clip((best - chance) / (1 - chance), 0, 1)) if chance < 1 else 0.0
 
 
 def _share_left(explained: np.ndarray, total: np.ndarray) -> np.ndarray:

@@ -77,7 +77,8 @@ def _same_values(first: Path, second: Path) -> bool:
         for a, b in zip_longest(ours, theirs, fillvalue=pd.DataFrame()):
             if not (a.columns.equals(b.columns) and a.iloc[:, :1].equals(b.iloc[:, :1])):
                 return False
-            if not np.allclose(a.iloc[:, 1:].to_numpy(float), b.iloc[:, 1:].to_numpy(float), rtol=_SAME, atol=_SAME):
+            old, new = (each.iloc[:, 1:].to_numpy(float) for each in (a, b))
+            if not np.allclose(old, new, rtol=_SAME, atol=_SAME, equal_nan=True):
                 return False
         return True
     return False
@@ -92,5 +93,6 @@ def _parts(path: Path) -> Generator[pd.DataFrame, None, None]:
     header = _header(path)
     used = header.drop(["misfit", "poor_fit"], errors="ignore") if SCORES.header.fullmatch(" ".join(header)) else header
     rows = max(_CELLS_AT_A_TIME // len(used), 1)
-    with pd.read_csv(path, sep=dialect(path)[0], dtype={header[0]: str}, na_filter=False, chunksize=rows) as parts:
+    gaps = {"keep_default_na": False, "na_values": [""]}
+    with pd.read_csv(path, sep=dialect(path)[0], dtype={header[0]: str}, chunksize=rows, **gaps) as parts:
         yield from (part[used] for part in parts)

@@ -162,7 +162,7 @@ def _require_consistent(projector: Projector, p: int, q: int) -> None:
     preprocessing.take(np.arange(len(preprocessing.keys.ids)))
     active, k = len(scorer.scaling.active), 1 + sum(len(each.centre) for each in scorer.coding.covariates)
     found = [int(preprocessing.analysed.sum()), scorer.scaling.coefficients.shape, scorer.scaling.deviations.shape]
-    found += [scorer.score_map.shape, scorer.factors.loadings.shape, scorer.factors.unique_variances.shape]
+    found += [scorer.score_map.shape, len(scorer.factors.loadings), scorer.factors.unique_variances.shape]
     found += [len(scorer.predictive().loadings), scorer.observations[0].take(np.arange(p)).blocks.shape[1]]
-    if found != [p, (p, k), (p,), (active, q), (active, q), (active,), active, len(scorer.observations[0].absent)]:
+    if found != [p, (p, k), (p,), (active, q), active, (active,), active, len(scorer.observations[0].absent)]:
         raise ValueError("its arrays differ in size")

@@ -32,6 +32,8 @@ def write_tsv(table: pd.DataFrame, path: Path) -> None:
 
     The name of `path` sets the `dialect`.
     """
+    if table.index.name is not None and table.shape[1] > len(table) and (table.dtypes == np.float64).all():
+        return write_numbers(iter([table]), path)  # which is far quicker for many columns
     separator = dialect(path)[0]
     names = list(table.columns) if table.index.name is None else [table.index.name, *table.columns]
     with _opened(path, names) as file:
@@ -39,16 +41,17 @@ def write_tsv(table: pd.DataFrame, path: Path) -> None:
             part = table.iloc[span]
             columns = [] if table.index.name is None else [_text(part.index, separator)]
             _write_lines(file, [*columns, *(_cells(column, separator) for _, column in part.items())], separator)
+    return None
 
 
 def write_numbers(parts: Iterator[pd.DataFrame], path: Path) -> None:
-    """Write a table of finite floats as `write_tsv` would, from `parts` of its rows, however many columns it has."""
+    """Write a table of floats as `write_tsv` would, from `parts` of its rows, however many columns it has."""
     separator, first = dialect(path)[0], next(parts)
     with _opened(path, [first.index.name, *first.columns]) as file:
         for part in chain([first], parts):
             values, width = part.to_numpy(), part.shape[1]
             for span in row_spans(len(part), width, _CELLS_AT_A_TIME):
-                cells = _cells(pd.Series(values[span].ravel()), separator)
+                cells = _cells(pd.Series(values[span].ravel()), separator).fill_null("")
                 rows = pc.binary_join(pa.ListArray.from_arrays(range(0, len(cells) + 1, width), cells), separator)
                 _write_lines(file, [_text(part.index[span], separator), rows], separator)
 

@@ -1,0 +1,156 @@
+"""Protected traits in a run: what was asked for, the hidden covariates, and how far they can be trusted."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loadstone import notes
+from loadstone.analysis.annotations import chosen_columns
+from loadstone.dataset.controls import controls_among
+from loadstone.dataset.views import Dataset
+from loadstone.errors import InputError, listed
+from loadstone.fitting import Fit, Method
+from loadstone.fitting.protection import Effects, protecting, unprotected, with_protected
+from loadstone.fitting.scorer import Scorer
+from loadstone.matrix.products import ROWS
+from loadstone.meaning.confounding import share_explained
+from loadstone.meaning.feature_tests import BINS, discoveries, p_values, share_affected
+from loadstone.model.orientation import factor_names
+from loadstone.options import Options
+from loadstone.reading.files import read_text
+from loadstone.results import Results
+
+_INSEPARABLE = 0.8  # of a trait's variation; a test then needs five times the samples
+_MOSTLY = 0.5  # of a trait's variation, or of the features
+_WORTH_NAMING = 0.1  # of a factor's variance
+_BY_CHANCE = 3.0  # standard errors of the share of features that are affected
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Adjustment:
+    """What scores a run's samples and new ones, once any protected traits are allowed for."""
+
+    scorer: Scorer
+    scores: np.ndarray  # (n, q)
+    effects: Effects | None  # if there are factors, and a design for them to go with
+
+
+def with_named_traits(dataset: Dataset, options: Options, method: Method) -> tuple[Dataset, np.ndarray | None]:
+    """Protect the traits that the options name. Also return the (p,) mask of any control features."""
+    names, controls = chosen_columns(dataset.traits, options.protect, "protected traits"), options.controls
+    if not names:
+        if controls is not None:
+            raise InputError("Control features serve to protect a trait. Name it with --protect, or leave them out.")
+        return dataset, None
+    if isinstance(controls, str | os.PathLike):
+        is_file = not isinstance(controls, str) or "," not in controls or os.path.isfile(controls)  # noqa: PTH113
+        lines = read_text(Path(controls).expanduser()).split("\n") if is_file else str(controls).split(",")
+        controls = [name for line in lines if (name := line.partition("\t")[0].strip().strip('"'))]
+    mask = controls_among(dataset.view, controls)
+    return with_protected(dataset, dataset.traits[names], method), mask
+
+
+def adjustment(fit: Fit, dataset: Dataset, scores: np.ndarray, controls: np.ndarray | None) -> Adjustment:
+    """Turn the fit's own `scores` into hidden covariates, if a trait is protected."""
+    design = dataset.design
+    if not (design.n_protected or (design.coding.covariates and fit.n_factors)):
+        return Adjustment(fit.scorer, scores, None)
+    effects = Effects.of(fit, dataset)
+    if not design.n_protected:
+        return Adjustment(fit.scorer, scores, effects)
+    scorer = protecting(fit, effects, controls)
+    return Adjustment(scorer, scorer.scores(unprotected(dataset)), effects)
+
+
+def protection_tables(
+    dataset: Dataset, scores: np.ndarray, controls: np.ndarray | None, record: dict[str, Any]
+) -> dict[str, Any]:
+    """Return `Results.protected` and `Results.p_values`, add to `record`, and tell of what cannot be trusted."""
+    design, names = dataset.design, dataset.design.coding.names(protected=True)
+    record |= {"protected": {}, "n_controls": None if controls is None else int(controls.sum())}
+    if not names:
+        return {}
+    known = np.flatnonzero(dataset.traits[names].notna().all(axis=1))
+    matrix, columns, scores = dataset.matrix.take(known, ROWS), design.columns[known], scores[known]
+    spans, adjusted = design.coding.spans(protected=True), np.hstack([columns, scores])
+    before, after = p_values(matrix, columns, spans), p_values(matrix, adjusted, spans)
+    shares, counts = {}, {}
+    for name, span, tests in zip(names, spans, zip(before, after, strict=True), strict=True):
+        own, others = columns[:, span], np.delete(columns, span, axis=1)
+        shares[name] = [share_explained(column[:, None], own, others) for column in scores.T]
+        record["protected"][name] = figures = {
+            "share_in_covariates": share_explained(own, others, others[:, :1]),
+            "share_in_scores": share_explained(own, scores, others),
+            "share_affected": share_affected(tests[1]),
+            "hits_before": discoveries(tests[0]),
+            "hits_after": discoveries(tests[1]),
+            "is_of_groups": _is_of_groups(own, None if design.groups is None else design.groups[known]),
+        }
+        for stage, p in zip(("before", "after"), tests, strict=True):
+            counts[name, stage] = np.histogram(p, BINS, (0, 1))[0]
+        _tell_of(name, figures, dataset, is_assumed=controls is None and len(tests[1]) > 0, tested=len(tests[1]))
+    table = pd.DataFrame(counts, pd.Index(np.arange(1, BINS + 1) / BINS, name="up_to"))
+    return {
+        "protected": pd.DataFrame(shares, pd.Index(factor_names(scores.shape[1]), name="factor"), dtype=float),
+        "p_values": table.rename_axis(columns=["trait", "stage"]).T.stack().rename("count").reset_index(),
+    }
+
+
+def _is_of_groups(columns: np.ndarray, groups: np.ndarray | None) -> bool:
+    """Tell whether a trait is the same in all the samples of each group."""
+    return groups is not None and len(np.unique(np.column_stack([groups, columns]), axis=0)) == len(np.unique(groups))
+
+
+def _tell_of(name: str, figures: dict[str, Any], dataset: Dataset, is_assumed: bool, tested: int) -> None:
+    if (share := figures["share_in_covariates"]) >= _MOSTLY:
+        others = [each.name for each in dataset.design.coding.covariates if each.name != name]
+        outcome = "they can hardly be told apart" if share >= _INSEPARABLE else "its test loses power"
+        text = f"{share:.0%} of {name} goes with {listed(others)}, so {outcome}. Only the rest can show its effects."
+        notes.tell(notes.Note("confounded trait", text, "finding"))
+    if (share := figures["share_in_scores"]) >= _INSEPARABLE:
+        notes.warn(
+            "inseparable trait",
+            f"{name} and the hidden factors cannot be told apart: they account for {share:.0%} of it. A test beside "
+            f"these scores finds little, and without them any difference may be the factors' and not that of {name}.",
+        )
+    if figures["is_of_groups"]:  # the tests then overstate their evidence, and with it the share that is affected
+        unit = dataset.design.group_name or "group"
+        notes.warn(
+            "trait of groups",
+            f"{name} is the same within each {unit}, so a test that counts the samples gives false hits, with these "
+            f"scores or without. To test it, average or add up each {unit}'s samples, and fit those.",
+        )
+    elif is_assumed and (share := figures["share_affected"]) > _MOSTLY + _BY_CHANCE / (2 * np.sqrt(tested)):
+        notes.warn(
+            "most features affected",
+            f"Protecting {name} assumes that most features are unaffected, but at least {share:.0%} differ with it. "
+            f"Its own effects and those of a batch that goes with it then cannot be told apart. If you know "
+            "features that it leaves alone, give them as --controls (controls= in Python).",
+        )
+
+
+def protection_sentences(results: Results) -> Iterator[str]:
+    """Say, for the verdict, what the scores are and how far they go with each protected trait."""
+    if results.protected is None:
+        return
+    names = listed(list(results.protected.columns))
+    if not results.n_factors:
+        yield f"Beyond {names} there is nothing to adjust for."
+        return
+    yield (
+        f"The effects of {names} were kept out of the factors, whose scores are hidden covariates. "
+        f"Put all of them beside {names} in a test, whatever their grades."
+    )
+    for name, shares in results.protected.items():
+        figures, largest = results.run["protected"][name], shares[shares >= _WORTH_NAMING].nlargest(4)
+        parts = listed([f"{share:.0%} of {factor}" for factor, share in largest.items()])
+        share = figures["share_in_scores"]
+        yield (
+            f"{name} goes with {parts or f'under {_WORTH_NAMING:.0%} of any factor'}, and the factors together account "
+            f"for {share:.0%} of it{', so the two cannot be told apart' * (share >= _INSEPARABLE)}."
+        )

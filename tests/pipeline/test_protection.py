@@ -1,0 +1,174 @@
+"""Hidden covariates, against planted truth and least squares."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from pipeline.studies import labelled
+from scipy import sparse, stats
+
+import loadstone as ls
+
+QUICK = {"n_splits": 0}
+
+
+def study(seed=0, n=60, p=500, pull=0.7, share=0.1):
+    """Two factors, of which the first goes with the group. Also return them, and the group's direct effects."""
+    rng = np.random.default_rng(seed)
+    group, factors = np.resize([-1.0, 1.0], n), rng.normal(size=(n, 2))
+    factors[:, 0] = pull * group + np.sqrt(1 - pull**2) * factors[:, 0]
+    direct = (np.arange(p) < share * p) * rng.choice([-0.8, 0.8], p)
+    X = labelled(factors @ rng.normal(0, 0.8, (2, p)) + np.outer(group, direct) + rng.normal(size=(n, p)))
+    sheet = {"group": np.where(group > 0, "treated", "control"), "batch": np.resize(list("abc"), n)}
+    return X, pd.DataFrame(sheet, X.index), factors, direct
+
+
+def p_values(X, sheet, *others):
+    """Of the group in each feature's linear model."""
+    terms = np.column_stack([sheet["group"] == "treated", np.ones(len(X)), *others])
+    slopes, left, rank, _ = np.linalg.lstsq(terms, X)
+    errors = np.sqrt(left / (len(X) - rank) * np.linalg.inv(terms.T @ terms)[0, 0])
+    return 2 * stats.t.sf(np.abs(slopes[0] / errors), len(X) - rank)
+
+
+def assert_calibrated(p, direct):
+    assert np.mean(p[direct == 0] < 0.05) < 0.09  # 5%, and four standard errors
+    assert np.mean(p[direct != 0] < 0.05) > 0.85
+
+
+def said(analysis, kind):
+    return " ".join(analysis.notes.loc[analysis.notes["kind"] == kind, "text"])
+
+
+@pytest.fixture(scope="module")
+def protected():
+    X, sheet, factors, direct = study()
+    return ls.analyze(X, samples=sheet, protect="group"), X, sheet, factors, direct
+
+
+def test_scores_are_the_planted_factors_and_give_calibrated_tests(protected):
+    analysis, X, sheet, factors, direct = protected
+    assert np.cos(ls.align(analysis.scores.to_numpy(), factors - factors.mean(axis=0)).principal_angles).min() > 0.99
+    assert np.mean(p_values(X, sheet)[direct == 0] < 0.05) > 0.4
+    assert_calibrated(p_values(X, sheet, analysis.scores), direct)
+
+
+def test_the_run_says_how_far_the_factors_go_with_the_trait(protected):
+    analysis, _, sheet, factors, _ = protected
+    planted = np.corrcoef(factors[:, 0], sheet["group"] == "treated")[0, 1] ** 2
+    assert analysis.run["protected"]["group"]["share_in_scores"] == pytest.approx(planted, abs=0.06)
+    assert "group" in set(analysis.factors["best_trait"])
+    assert "hidden covariates" in " ".join(analysis.verdict)
+    assert analysis.run["covariates"] == []
+    assert "warning" not in set(analysis.findings["kind"])
+
+
+def test_histograms_count_the_p_values_of_least_squares(protected):
+    analysis, X, sheet, *_ = protected
+    for stage, others in {"before": [], "after": [analysis.scores]}.items():
+        p, counts = p_values(X, sheet, *others), analysis.p_values.loc[analysis.p_values["stage"] == stage, "count"]
+        assert counts.tolist() == np.histogram(p, 20, (0, 1))[0].tolist()
+        assert analysis.run["protected"]["group"][f"hits_{stage}"] == np.sum(stats.false_discovery_control(p) < 0.05)
+
+
+def test_projection_needs_no_trait_and_ignores_its_effects(protected, tmp_path):
+    analysis, X, _, _, direct = protected
+    loaded = ls.load(analysis.save(tmp_path, report=False))
+    assert_allclose(loaded.project(X), analysis.scores, atol=1e-9)
+    assert_allclose(loaded.project(X.iloc[[3]]), analysis.scores.iloc[[3]], atol=1e-9)
+    assert np.abs(loaded.project(X.iloc[::2] + 2 * direct) - analysis.scores.iloc[::2]).max(axis=None) < 0.1
+
+
+def test_the_quick_route_spans_the_same_scores_whatever_the_storage(protected):
+    analysis, X, sheet, *_ = protected
+    for data in (X, sparse.csr_array(X.to_numpy())):
+        scores = ls.hidden_covariates(data, sheet["group"]).to_numpy()
+        assert ls.align(scores, analysis.scores.to_numpy()).principal_angles.max() < 0.02
+
+
+@pytest.mark.parametrize(
+    "options", [{"penalty": "lasso"}, {"rotation": "promax"}, {"covariates": "batch"}, {"protect": "batch,group"}]
+)
+def test_other_fits_protect_as_well(options):
+    X, sheet, _, direct = study(1)
+    analysis = ls.analyze(X, samples=sheet, **QUICK | {"protect": "group"} | options)
+    assert_calibrated(p_values(X, sheet, analysis.scores, pd.get_dummies(sheet["batch"]).iloc[:, 1:]), direct)
+    assert_allclose(analysis.project(X, samples=sheet[["batch"]]), analysis.scores, atol=1e-9)
+
+
+def test_gaps_and_missing_traits_leave_every_sample_scored():
+    X, sheet, factors, _ = study(2)
+    gapped = X.mask(np.random.default_rng(0).random(X.shape) < 0.1)
+    analysis = ls.analyze(gapped, samples=sheet.assign(group=sheet["group"].iloc[15:]), protect="group", **QUICK)
+    assert analysis.n_factors == 2
+    assert np.cos(ls.align(analysis.scores.to_numpy(), factors - factors.mean(axis=0)).principal_angles).min() > 0.99
+    assert "15 samples" in said(analysis, "unknown protected trait")
+
+
+def test_a_factor_that_is_nearly_the_trait_is_called_inseparable():
+    X, sheet, *_ = study(3, pull=0.96)
+    analysis = ls.analyze(X, samples=sheet, protect="group", **QUICK)
+    assert "cannot be told apart" in said(analysis, "inseparable trait")
+    assert "cannot be told apart" in " ".join(analysis.verdict)
+
+
+def test_controls_stand_in_where_most_features_are_affected(tmp_path):
+    X, sheet, _, _ = study(4, share=0.0, p=800)
+    direct = (np.arange(800) < 600) * np.sign(np.cov(X.T)[0]) * 0.9  # along a factor, so that they pass for its work
+    X += np.outer(np.where(sheet["group"] == "treated", 1, -1), direct)
+    assert "--controls" in said(ls.analyze(X, samples=sheet, protect="group", **QUICK), "most features affected")
+    (tmp_path / "controls.txt").write_text("\n".join(X.columns[-150:]))
+    analysis = ls.analyze(X, samples=sheet, protect="group", controls=tmp_path / "controls.txt", **QUICK)
+    assert_calibrated(p_values(X, sheet, analysis.scores), direct)
+    assert not said(analysis, "most features affected")
+
+
+def test_a_trait_of_donors_is_not_to_be_tested_on_samples():
+    X, sheet, *_ = study(5)
+    analysis = ls.analyze(X, samples=sheet.assign(donor=np.arange(60) % 12), protect="group", **QUICK)
+    assert "within each donor" in said(analysis, "trait of groups")
+
+
+def test_no_factor_is_an_ordinary_case(tmp_path):
+    X, sheet, *_ = study(6)
+    analysis = ls.load(ls.analyze(X, 0, samples=sheet, protect="group").save(tmp_path))
+    assert analysis.project(X).shape == (60, 0)
+    assert_allclose(analysis.correct(X), X)
+    assert pd.read_csv(tmp_path / "covariates.tsv", sep="\t", index_col=0).T.shape == (60, 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"protect": "absent"}, "Cannot find the protected traits"),
+        ({"protect": "group", "covariates": "group"}, "both removed"),
+        ({"protect": "group", "covariates": "site"}, "protected trait 'group' is confounded with 'site'"),
+        ({"protect": "group", "controls": ["x"]}, "None of the controls"),
+        ({"protect": "group", "controls": "g1,g2"}, "2 control features"),
+        ({"controls": ["g1"]}, "--protect"),
+    ],
+)
+def test_what_cannot_be_protected_is_refused(options, message):
+    X, sheet, *_ = study(7)
+    with pytest.raises(ls.InputError, match=message):
+        ls.analyze(X, samples=sheet.assign(site=sheet["group"] + sheet["batch"]), **options, **QUICK)
+
+
+def test_the_file_of_covariates_is_safe_for_a_removed_trait(tmp_path):
+    X, sheet, _, direct = study(8)
+    analysis = ls.analyze(X, samples=sheet, covariates="group,batch", **QUICK)
+    table = pd.read_csv(analysis.save(tmp_path, report=False) / "covariates.tsv", sep="\t", index_col=0).T
+    assert table.index.tolist() == X.index.tolist()
+    assert table.columns.tolist() == ["group_treated", "batch_b", "batch_c", "F1", "F2"]
+    assert table["batch_c"].tolist() == (sheet["batch"] == "c").tolist()
+    assert np.mean(p_values(X, sheet, analysis.scores)[direct == 0] < 0.05) > 0.4
+    assert_calibrated(p_values(X, sheet, table.iloc[:, 1:]), direct)
+
+
+def test_the_file_of_covariates_leaves_out_a_cluster_of_genes():
+    X, *_ = study(9, n=200, p=100, share=0.0)
+    rng = np.random.default_rng(0)
+    X.iloc[:, :6] = rng.binomial(2, 0.4, (200, 1)) + rng.normal(0, 0.2, (200, 6))  # one variant moves them all
+    analysis = ls.analyze(X, **QUICK)
+    assert (analysis.n_factors, analysis.covariates.columns.tolist()) == (3, ["F1", "F2"])
+    assert "leaves out F3" in said(analysis, "covariates.tsv")
