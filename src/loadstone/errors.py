@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 
@@ -44,8 +44,8 @@ def require_choice(name: str, value: object, choices: Iterable[object]) -> None:
 
 
 def require_count(name: str, value: Any, least: int, alternative: str = "") -> int:
-    """Refuse an option unless it is a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+    """Refuse an option unless it is a whole number of at least `least`, such as 5 or 5.0."""
+    if not is_number(value) or value != int(value) or value < least:
         raise InputError(f"{name} must be {alternative}a whole number of at least {least}, not {value!r}.")
     return int(value)
 

@@ -1,6 +1,7 @@
 """The options of `loadstone.analyze` and `loadstone fit`: each one's type, default, flag and help, in one place."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
@@ -16,14 +17,12 @@ class Flag:
     name: str | None = None  # if the flag is not the keyword with dashes
 
 
-def _word_or(number: type) -> Callable[[str], Any]:
-    def parse(text: str) -> Any:
-        try:
+def _number_or_word(text: str) -> Any:
+    """The library knows which words are allowed, and takes 5.0 and 1e+05, as R writes them, for whole numbers."""
+    for number in (int, float):
+        with suppress(ValueError):
             return number(text)
-        except ValueError:
-            return text  # the library knows which words are allowed
-
-    return parse
+    return text
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +31,7 @@ class Options:
 
     data: Any
     n_factors: Annotated[
-        int | str, Flag("N|auto", "The number of factors, from 0. auto counts them.", _word_or(int), "--factors")
+        int | str, Flag("N|auto", "The number of factors, from 0. auto counts them.", _number_or_word, "--factors")
     ] = "auto"
     _: KW_ONLY
     rotation: Annotated[
@@ -43,7 +42,7 @@ class Options:
         str | None, Flag("P", "Such as ridge, lasso, elastic-net, mcp or adaptive. Else maximum likelihood.")
     ] = None
     strength: Annotated[
-        float | str, Flag("S", "The penalty's strength: a number, auto, cv or bic.", _word_or(float))
+        float | str, Flag("S", "The penalty's strength: a number, auto, cv or bic.", _number_or_word)
     ] = "auto"
     standardize: Annotated[bool, Flag("", "Give each feature unit variance.", bool)] = True
     samples: Annotated[Any, Flag("SHEET", "The samples' traits, joined by id.", Path)] = None
@@ -51,11 +50,13 @@ class Options:
     sample_id_column: Annotated[str | None, Flag("COLUMN", "The sample sheet's ids, if several columns match.")] = None
     feature_id_column: Annotated[str | None, Flag("COLUMN", "The feature sheet's ids, likewise.")] = None
     samples_in: Annotated[str | None, Flag("rows|columns", "Where the samples are, if nothing shows it.")] = None
-    transform: Annotated[str, Flag("T", "counts or intensities (normalise, then log), log, none, or auto.")] = "auto"
+    transform: Annotated[
+        str, Flag("T", "counts or intensities (normalise, then log), log, rank (inverse normal), logit, none or auto.")
+    ] = "auto"
     min_detected: Annotated[
         float | None, Flag("SHARE", "Keep features that are detected in this share of the samples.", float)
     ] = None
-    top: Annotated[int | None, Flag("N", "Fit only so many features, those that vary most.", int)] = None
+    top: Annotated[int | None, Flag("N", "Fit only so many features, those that vary most.", _number_or_word)] = None
     layer: Annotated[
         str | None, Flag("NAME", "An AnnData's layer, a worksheet, a 10x feature type, or a measure such as iBAQ.")
     ] = None
@@ -81,9 +82,11 @@ class Options:
     gene_sets: Annotated[Any, Flag("GMT", "Gene sets to test: a file, or in Python a dict of lists.", Path)] = None
     n_splits: Annotated[
         int | str,
-        Flag("N|auto", "Splits into halves. auto makes 10 to 25, until the grades settle.", _word_or(int), "--splits"),
+        Flag(
+            "N|auto", "Splits into halves. auto makes 10 to 25, until the grades settle.", _number_or_word, "--splits"
+        ),
     ] = "auto"
-    random_state: Annotated[int, Flag("N", "Seeds every random choice.", int, "--seed")] = 0
+    random_state: Annotated[int, Flag("N", "Seeds every random choice.", _number_or_word, "--seed")] = 0
     device: Annotated[str, Flag("D", "cpu, or cuda to fit on a GPU with CuPy or PyTorch.")] = "cpu"
     scheduler: Annotated[str | None, Flag("URL", "A Dask scheduler, to fit on its workers.")] = None
 

@@ -6,12 +6,11 @@ Where there is nothing to draw, as for a model with no factors, the figure says 
 import textwrap
 from collections.abc import Callable
 from functools import wraps
-from numbers import Integral
 from typing import Concatenate, ParamSpec
 
 import plotly.graph_objects as go
 
-from loadstone.errors import InputError, examples
+from loadstone.errors import InputError, examples, require_count
 from loadstone.report.explorer import drawn_samples, first_view
 from loadstone.report.figures import factors as _factors
 from loadstone.report.figures import features as _features
@@ -106,8 +105,7 @@ def scores_by_trait(analysis: Results, factor: str | None = None, trait: str | N
 @_as_plotly
 def top_features(analysis: Results, factor: str | None = None, n: int = _features.TOP_FEATURES) -> Figure:
     """The `n` largest loadings of a factor (F1 by default), with intervals or selection frequencies."""
-    if not isinstance(n, Integral) or n < 1:
-        raise InputError(f"n must be a whole number of features, at least 1, not {n!r}.")
+    n = require_count("n", n, 1)
     if not analysis.n_factors and factor is None:
         return no_factors("Top features")
     name = _factor(analysis, factor)

@@ -109,7 +109,13 @@ def dataset_of(
     raw, rows, found = without_empty_samples(raw, ids, features.index)
     ids, traits = ids[rows], profiles.sample_annotations.set_axis(ids).iloc[rows]
     view, preprocessing = prepare(
-        raw, ids, features, found, transform=options.transform, min_detected=options.min_detected, top=options.top
+        raw,
+        ids,
+        features,
+        found,
+        transform=options.transform,
+        min_detected=options.min_detected,
+        top=options.top and int(options.top),
     )
     if gene_sets is not None:
         match_gene_sets(view.feature_ids, gene_sets, view.annotations)  # refuses sets that name other genes

@@ -20,6 +20,7 @@ from loadstone.saving.outputs import REPORT, require_usable
 from loadstone.saving.single_file import MATRIX, SCORES, require_place, write_matrix, write_scores
 from loadstone.saving.storage import restore_projector
 
+_SCALES = {"none": "as they were given", "rank": "inverse normal ranks", "logit": "M-values"}
 _DEMO_CREDIT = "The data are those of Golub et al. (1999), Science 286:531, from Bioconductor's multtest (LGPL)."
 
 
@@ -69,8 +70,7 @@ def correct(results: Path, matrix: Path, out: Path, remove: str, **options: Any)
 
 
 def _scale(projector: Projector) -> str:
-    is_given = projector.preprocessing.transform == "none"
-    return f"The values are {'as they were given' if is_given else 'on the log2 scale of the fit'}"
+    return f"The values are {_SCALES.get(projector.preprocessing.transform, 'on the log2 scale of the fit')}"
 
 
 def compare(first: Path, second: Path) -> None:

@@ -69,7 +69,7 @@ def penalty_path(
     prior_named(penalty, among=Penalty)
     if refused := sorted({"strength", "n_init"} & options.keys()):
         raise InputError(f"A path takes no {refused[0]}: it fits each of `strengths` once, from its neighbour.")
-    require_count("n_strengths", n_strengths, 1)
+    n_strengths = require_count("n_strengths", n_strengths, 1)
     if strengths is not None:
         strengths = sorted(require_strength(value) for value in np.ravel(strengths).tolist())
         if not strengths:

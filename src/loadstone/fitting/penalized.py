@@ -41,7 +41,7 @@ class Penalized(Method):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_count("n_init", self.n_init, 1)
+        object.__setattr__(self, "n_init", require_count("n_init", self.n_init, 1))
         if not (isinstance(self.strength, str) and self.strength in RULES):
             require_strength(self.strength, '"auto", "cv", "bic" or ')
         if not isinstance(self.correlated, bool | np.bool_ | None):

@@ -45,10 +45,10 @@ class Method(ABC):
 
     def __post_init__(self) -> None:
         if not (isinstance(self.n_factors, str) and self.n_factors == "auto"):
-            require_count("n_factors", self.n_factors, 0, '"auto" or ')
+            object.__setattr__(self, "n_factors", require_count("n_factors", self.n_factors, 0, '"auto" or '))
         require_choice("sample_noise", self.sample_noise, ("equal", "estimate"))
         require_choice("missing", self.missing, MISSING)
-        require_count("max_iter", self.max_iter, 1)
+        object.__setattr__(self, "max_iter", require_count("max_iter", self.max_iter, 1))
         require_flag("standardize", self.standardize)
         if self.tol is not None and not (is_number(self.tol) and self.tol > 0):
             raise InputError(f"tol must be a positive number or None, not {self.tol!r}.")

@@ -204,8 +204,9 @@ class SparseBlock:
     def typed(self, dtype: str) -> "SparseBlock":
         return self.adjusted(None, None, None, None, dtype)
 
-    def mapped(self, function: Elementwise, by_row: np.ndarray) -> "SparseBlock":
-        assert self.left.shape[1] == 0, "an elementwise function must come before any offset"
+    def mapped(self, function: Elementwise, by_row: np.ndarray) -> "Block":
+        if self.left.shape[1]:  # the zeros then differ from cell to cell
+            return self.dense().mapped(function, by_row)
         data = function(self.values.data.astype(np.float64), self._per_entry(by_row, 0))
         return SparseBlock(self._holding(data), self.left, self.right)
 

@@ -1,14 +1,13 @@
 """The common-factor model with given parameters."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone import notes
-from loadstone.errors import InputError, counted, examples, require_choice
+from loadstone.errors import InputError, counted, examples, require_choice, require_count
 from loadstone.memory import require_memory
 from loadstone.model.conditioning import ROUNDED_AWAY, Conditioner, conditioned_blocks
 from loadstone.model.orientation import orient
@@ -168,12 +167,12 @@ class FactorModel:
 
     def sample(self, n: int, random_state: int | np.random.Generator | None = 0) -> np.ndarray:
         """Draw (n, p) profiles with Gaussian factors and errors."""
-        if not isinstance(n, Integral) or n < 0:
-            raise InputError(f"n must be a whole number of samples, 0 or more, not {n!r}.")
-        p = self.n_features
+        n, p = require_count("n", n, 0), self.n_features
         require_memory(8.0 * n * p, f"A sample of {n:,} × {p:,} values", "Draw fewer samples at a time.")
         try:
-            rng = np.random.default_rng(random_state)
+            rng = np.random.default_rng(
+                require_count("A seed", random_state, 0) if isinstance(random_state, float) else random_state
+            )
         except (TypeError, ValueError):
             raise InputError(
                 f"random_state must be a seed of 0 or more, a NumPy generator or None, not {random_state!r}."

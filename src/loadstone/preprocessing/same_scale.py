@@ -7,7 +7,7 @@ from loadstone.errors import InputError
 from loadstone.matrix import Matrix, products
 from loadstone.preprocessing.placeholders import negatives_as_zeros, zeros_as_gaps
 from loadstone.preprocessing.recognition import LARGEST_LOGARITHM, MOSTLY_WHOLE, appearance, recognise
-from loadstone.preprocessing.steps import Preprocessing, summable
+from loadstone.preprocessing.steps import LOGGED, Preprocessing, summable
 from loadstone.preprocessing.survey import Survey, survey
 
 _BEYOND_RANGE = 3.0  # how far the median new sample's level may lie outside the training samples' range
@@ -24,7 +24,7 @@ def on_same_scale(stored: Preprocessing, raw: Matrix, sample_ids: pd.Index) -> M
     ids = stored.keys.ids
     found = survey(raw, ids)
     if not (difference := _other_kind(stored, found)):
-        if stored.transform != "none" and found.n_negative:
+        if stored.transform in LOGGED and found.n_negative:
             raw = negatives_as_zeros(raw, found, stored.allowance, (sample_ids, ids), expected=stored.had_negatives)
             found = survey(raw, ids)
         if stored.zero_is_gap and found.features.zeros[stored.levels > 0].any():
@@ -41,7 +41,7 @@ def on_same_scale(stored: Preprocessing, raw: Matrix, sample_ids: pd.Index) -> M
 def _other_kind(stored: Preprocessing, found: Survey) -> str | None:
     look, were_whole = appearance(found), stored.whole >= MOSTLY_WHOLE
     many_negative = found.n_negative > _FEW_NEGATIVE * found.samples.nonzero.sum()
-    if stored.transform != "none" and many_negative and not stored.had_negatives:
+    if stored.transform in LOGGED and many_negative and not stored.had_negatives:
         return "those were raw values, and these include negative ones"
     if look.size < _ENOUGH_VALUES:
         return None

@@ -16,6 +16,8 @@ from loadstone.numerics.devices import Array, namespace
 from loadstone.preprocessing.depth import DepthReference
 from loadstone.preprocessing.feature_filter import excess_variation, usable_features
 from loadstone.preprocessing.feature_keys import FeatureKeys
+from loadstone.preprocessing.m_values import MARGIN, m_values, require_shares
+from loadstone.preprocessing.normal_ranks import NormalRanks
 from loadstone.preprocessing.placeholders import negatives_as_zeros, zeros_as_gaps
 from loadstone.preprocessing.recognition import (
     FEWEST_FEATURES,
@@ -29,8 +31,9 @@ from loadstone.preprocessing.recognition import (
 )
 from loadstone.preprocessing.survey import Margin, Survey, survey
 
-TRANSFORMS = ("auto", "none", "log", "intensities", "counts")
 NORMALISED = ("intensities", "counts")
+LOGGED = ("log", *NORMALISED)
+TRANSFORMS = ("auto", "none", *LOGGED, "rank", "logit")
 
 _MANY_ZEROS = 0.1  # from this share of cells on, a zero or a gap is taken to mean that a feature went undetected
 
@@ -47,6 +50,7 @@ class Preprocessing:
     keys: FeatureKeys
     analysed: np.ndarray  # (m,) bool
     reference: DepthReference | None  # in units of the pseudocount, if the transform is one of `NORMALISED`
+    ranks: NormalRanks | None = None  # if the transform is "rank"
     # What the stored values were like, to tell whether new ones are on the same scale.
     recognised: str
     whole: float  # the share of whole numbers
@@ -61,13 +65,18 @@ class Preprocessing:
     def take(self, index: np.ndarray) -> "Preprocessing":
         """The preprocessing of data that hold the features at `index`, in that order."""
         keys, analysed, levels = self.keys.take(index), self.analysed[index], self.levels[index]
-        reference = self.reference and self.reference.take(index)
-        return replace(self, reference=reference, keys=keys, analysed=analysed, levels=levels)
+        reference, ranks = self.reference and self.reference.take(index), self.ranks and self.ranks.take(index)
+        return replace(self, reference=reference, ranks=ranks, keys=keys, analysed=analysed, levels=levels)
 
     def apply(self, raw: Matrix) -> tuple[Matrix, np.ndarray | None]:
         """Return the analysed features of (n, m) `raw`, transformed, and the (n,) depths if there are any."""
         depths = None if self.reference is None else self.reference.depths(summable(raw, self.pseudocount))
         analysed = raw.take(np.flatnonzero(self.analysed), COLUMNS)
+        if self.ranks is not None:
+            return self.ranks.take(np.flatnonzero(self.analysed)).apply(analysed), None
+        if self.transform == "logit":
+            require_shares(raw, self.keys.ids)
+            return m_values(analysed), None
         if self.transform == "none":
             return analysed, None
         units = self.pseudocount * (np.ones(raw.shape[0]) if depths is None else depths)
@@ -91,7 +100,7 @@ def prepare(
     features : annotations of the columns of `raw`, indexed by id.
     found : the survey of `raw`, if there is one already.
     transform : "counts" is log2(1 + x / depth), "intensities" is log2(1 + x / (c depth)), "log" is log2(1 + x / c),
-        and "auto" picks one of the first two or "none".
+        and "auto" picks one of the first two or "none". "rank" is inverse normal ranks, and "logit" is M-values.
     min_detected : the share of samples in which a feature must be detected. None sets it by the number of samples
         if the values are transformed or "auto" finds a floor in them, and otherwise keeps every feature.
     top : keep only so many features, those that vary most after the transform, beyond what their mean explains.
@@ -100,7 +109,7 @@ def prepare(
     stored = found = found or survey(raw, ids)
     look = appearance(found)  # of the values above zero, which no step below changes
     chosen, recognised = _chosen_transform(transform, found, look)
-    is_raw, is_gap = chosen != "none", transform == "auto" and zero_is_gap(found, look, chosen)
+    is_raw, is_gap = chosen in LOGGED, transform == "auto" and zero_is_gap(found, look, chosen)
     if is_raw and found.n_negative:
         found = survey(raw := negatives_as_zeros(raw, found, look.allowance, (sample_ids, ids)), ids)
     if is_gap and found.features.zeros[is_raw | (found.features.nonzero > 0)].any():
@@ -109,7 +118,8 @@ def prepare(
     unit = pseudocount(found, look) if chosen in ("log", "intensities") else 1.0
     floor = None if is_raw or is_gap else detection_floor(found, look)
     by_sample, by_feature = _detections(raw, found, floor, has_traces=is_raw and unit >= 1)
-    if min_detected is None and not is_raw and (floor is None or transform == "none"):
+    has_floor = is_raw or (transform != "none" and (floor is not None or recognised != "none"))
+    if min_detected is None and not has_floor:
         min_detected = 0
     if not found.features.nonzero.any():
         raise InputError("Every value is zero or missing, so there is nothing to fit. Check the file and its layer.")
@@ -125,6 +135,7 @@ def prepare(
         keys=FeatureKeys.of(ids).take(measured),
         analysed=np.ones(len(measured), dtype=bool),
         reference=DepthReference.learn(summable(raw, unit), means / unit) if chosen in NORMALISED else None,
+        ranks=NormalRanks.learn(raw) if chosen == "rank" else None,
         recognised=recognised,
         whole=look.whole,
         peak=look.peak,
@@ -133,12 +144,17 @@ def prepare(
     )
     matrix, depths = preprocessing.apply(raw)
     _tell_transform(preprocessing, depths)
-    matrix, preprocessing = _most_variable(matrix, preprocessing, top, 0.0 if is_raw else floor)
+    # Ranks all vary alike, so there the choice goes by the values.
+    preprocessing = _most_variable(raw if chosen == "rank" else matrix, preprocessing, top, 0.0 if is_raw else floor)
+    matrix = matrix.take(np.flatnonzero(preprocessing.analysed), COLUMNS)
     fitted = measured[preprocessing.analysed]
     _tell_gaps(found, fitted)
     # Values that were only read can be read again as cheaply as a copy can.
     view = View(
-        matrix.cached() if is_raw or len(fitted) < len(ids) else matrix, ids[fitted], None, features.iloc[fitted]
+        matrix.cached() if chosen != "none" or len(fitted) < len(ids) else matrix,
+        ids[fitted],
+        None,
+        features.iloc[fitted],
     )
     return _with_measures(view, preprocessing, found, by_sample.nonzero, depths), preprocessing
 
@@ -146,7 +162,7 @@ def prepare(
 def _chosen_transform(asked: str, found: Survey, look: Appearance) -> tuple[str, str]:
     """Return the transform to apply, and the one that the values look as if they need."""
     recognised, looks = recognise(found, look)
-    if asked not in ("auto", "none") and recognised == "none" and found.n_negative:
+    if asked in LOGGED and recognised == "none" and found.n_negative:
         raise InputError(
             f"The transform {asked!r} takes logarithms, but the data hold "
             f"{counted(found.n_negative, 'negative value')}. They may be logged already: use --transform none."
@@ -156,6 +172,9 @@ def _chosen_transform(asked: str, found: Survey, look: Appearance) -> tuple[str,
     notes.remark("appearance", f"The values {looks}." if asked == "auto" else f"The transform is {asked!r}, as asked.")
     if asked == "none" and recognised != "none":
         notes.warn("appearance", f"The values {looks}, but are analysed as they are, so the largest may dominate.")
+    if asked == "rank" and recognised == "counts":
+        text = "so each sample's depth stays in them, and will make a factor. Ranks are usually of normalised values."
+        notes.warn("appearance", f"The values {looks}. Ranks are taken of them as they are, {text}")
     return recognised if asked == "auto" else asked, recognised
 
 
@@ -166,12 +185,10 @@ def _detections(raw: Matrix, found: Survey, floor: float | None, has_traces: boo
     return [replace(each, nonzero=each.clear) if has_traces else each for each in (found.samples, found.features)]
 
 
-def _most_variable(
-    matrix: Matrix, preprocessing: Preprocessing, top: int | None, floor: float | None
-) -> tuple[Matrix, Preprocessing]:
+def _most_variable(matrix: Matrix, preprocessing: Preprocessing, top: int | None, floor: float | None) -> Preprocessing:
     """Keep the `top` features. Above a `floor` of detection, much of a feature's variance follows from its mean."""
     if top is None or top >= (p := matrix.shape[1]):
-        return matrix, preprocessing
+        return preprocessing
     scaling = standardize(matrix, feature_names=preprocessing.keys.ids).scaling
     variation = scaling.deviations**2
     if floor is not None:
@@ -179,14 +196,14 @@ def _most_variable(
     best, how = np.sort(np.argsort(-variation, kind="stable")[:top]), ", for their mean" * (floor is not None)
     notes.remark("step", f"Kept the {top:,} most variable of {counted(p, 'feature')}{how}.")
     notes.set_aside(f"not among the {top:,} most variable", features=np.delete(preprocessing.keys.ids, best))
-    return matrix.take(best, COLUMNS), replace(preprocessing, analysed=np.isin(np.arange(p), best))
+    return replace(preprocessing, analysed=np.isin(np.arange(p), best))
 
 
 def _with_measures(
     view: View, steps: Preprocessing, found: Survey, detected: np.ndarray, depths: np.ndarray | None
 ) -> View:
     """Say which measures of a sample's quality apply to these data. `detected` counts each sample's features."""
-    is_raw, is_assay = steps.transform != "none", view.matrix.shape[1] >= FEWEST_FEATURES
+    is_raw, is_assay = steps.transform in LOGGED, view.matrix.shape[1] >= FEWEST_FEATURES
     summaries: tuple[str, ...] = ("mean_level", "spread") if is_raw or is_assay or steps.recognised != "none" else ()
     quality = {}
     # The divisor of intensities is no such measure: in TPM and other shares, biology alone moves it.
@@ -202,6 +219,10 @@ def _tell_transform(preprocessing: Preprocessing, depths: np.ndarray | None) -> 
     logarithm = f"log2(1 + x{'' if preprocessing.pseudocount == 1 else f' / {preprocessing.pseudocount:g}'})"
     if preprocessing.transform == "none":
         notes.remark("preprocessing", "No transform was applied.")
+    elif preprocessing.transform == "rank":
+        notes.remark("step", "Replaced each feature's values by the normal quantiles of their ranks.")
+    elif preprocessing.transform == "logit":
+        notes.remark("step", f"Took M-values, log2(x / (1 − x)), with x kept from {MARGIN} to {1 - MARGIN}.")
     elif depths is None:
         notes.remark("step", f"Took {logarithm}.")
     else:

@@ -19,6 +19,7 @@ from loadstone.observations.observation import Observation
 from loadstone.options import declared
 from loadstone.preprocessing.depth import DepthReference
 from loadstone.preprocessing.feature_keys import FeatureKeys
+from loadstone.preprocessing.normal_ranks import NormalRanks
 from loadstone.preprocessing.steps import NORMALISED, Preprocessing
 from loadstone.projection import Projector
 from loadstone.results import Results, notes_table
@@ -26,7 +27,16 @@ from loadstone.saving.model_file import opened_model, write_model
 from loadstone.solvers.factors import Factors
 from loadstone.solvers.predictive import Training
 
-_PARTS = ("keys", "depth", "scaling", "preprocessing", "scorer", "predictive", "gaps")  # the projector's arrays
+_PARTS = (
+    "keys",
+    "depth",
+    "ranks",
+    "scaling",
+    "preprocessing",
+    "scorer",
+    "predictive",
+    "gaps",
+)  # the projector's arrays
 
 
 def store(results: Results, projector: Projector, path: Path) -> None:
@@ -40,6 +50,7 @@ def store(results: Results, projector: Projector, path: Path) -> None:
     parts = (
         steps.keys,
         steps.reference,
+        steps.ranks,
         scorer.scaling,
         steps,
         scorer,
@@ -111,7 +122,7 @@ def _link_as_version_2(run: dict[str, Any], entries: dict[str, Any]) -> None:
     reasons = {
         name: each if isinstance(each, str) else "ruled out by the covariates" for name, each in untested.items()
     }
-    run |= {"groups": None, "survival": {}, "untested_traits": reasons}
+    run |= {"groups": None, "survival": {}, "one_group_factors": {}, "protected": {}, "untested_traits": reasons}
 
 
 def _fields_of(part: Any, kind: Any) -> dict[str, Any]:
@@ -135,6 +146,7 @@ def _projector(header: dict[str, Any], entries: dict[str, Any]) -> Projector:
 
     settings, model = with_tuples(header["preprocessing"]) | arrays("preprocessing_"), arrays("scorer_")
     reference = DepthReference(**arrays("depth_")) if settings["transform"] in NORMALISED else None
+    settings["ranks"] = NormalRanks(**arrays("ranks_")) if settings["transform"] == "rank" else None
     coding = Coding(tuple(Covariate(**with_tuples(covariate)) for covariate in header["covariates"]))
     scaling, score_map, factors = Scaling(**arrays("scaling_")), model.pop("score_map"), Factors(**model)
     if gaps := header.get("gaps"):
