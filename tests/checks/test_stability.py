@@ -86,7 +86,7 @@ def test_stopping_seldom_changes_the_side_of_the_line_that_all_the_splits_give()
     rng, line, changed, stops = np.random.default_rng(0), np.array([0.6]), [], []
     for centre in np.linspace(0.3, 0.9, 600):
         agreements = rng.normal(centre, 0.2, (25, 1))
-        stops.append(next(k for k in (10, 14, 18, 22, 25) if are_settled(agreements[:k], line, 25)))
+        stops.append(next(k for k in range(10, 26) if are_settled(agreements[:k], line, 25)))
         changed.append((np.median(agreements[: stops[-1]]) > 0.6) != (np.median(agreements) > 0.6))
     assert np.mean(changed) < 0.02
     assert np.mean(stops[280:320]) > 16 > 11 > np.mean(stops[-50:])

@@ -1,9 +1,9 @@
 """Whether factors come back when the samples are split into two disjoint halves."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,6 @@ USUAL_SPLITS = 25
 NOTABLE_SHRINKAGE = 0.8  # held-out scores that spread less than this are worth a remark
 
 _FEWEST_SPLITS = 10  # which bring the loadings' intervals within a tenth of their width at `USUAL_SPLITS`
-_ROUND = 4
 _ALWAYS_INCLUDED = 50  # each factor's top features, when features are subsampled
 _THREADED_CELLS = 400_000  # smaller fits spend their time in Python, where threads only wait for each other
 _FEWEST_SAMPLES = 6
@@ -160,15 +159,18 @@ def stability(
 def _until_settled(
     jobs: Iterator[Callable[[], _Split]], most: int, lines: np.ndarray | None, is_threaded: bool
 ) -> Iterator[_Split]:
-    """Yield the splits in rounds, so that where they end does not depend on the threads."""
+    """Yield the splits in order, so that where they end does not depend on the threads."""
     agreements: list[np.ndarray] = []
-    for total in (*range(most if lines is None else _FEWEST_SPLITS, most, _ROUND), most):
-        batch = islice(jobs, total - len(agreements))
-        for split in in_threads(batch) if is_threaded else (job() for job in batch):
+    with closing(in_threads(jobs) if is_threaded else (job() for job in jobs)) as splits:
+        for split in splits:
             agreements.append(split[-1][1])
             yield split
-        if lines is not None and are_settled(np.array(agreements), lines, most):
-            return
+            if (
+                lines is not None
+                and len(agreements) >= _FEWEST_SPLITS
+                and are_settled(np.array(agreements), lines, most)
+            ):
+                return
 
 
 def _subset(fit: Fit, raw: Matrix, seed: int) -> tuple[Subset, np.ndarray | slice]:

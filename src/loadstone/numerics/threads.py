@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
@@ -19,20 +19,23 @@ _holder = RLock()
 _lent: list[int] = []  # the count that the holder took from BLAS, once for each level of nesting
 
 
-def in_threads(jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
+def in_threads(jobs: Iterable[Callable[[], T]]) -> Generator[T, None, None]:
     """Yield the jobs' results in order. BLAS's threads go to whole jobs, with few in flight to bound memory."""
     with one_blas_thread() as workers:
         if workers == 1:
             yield from (job() for job in jobs)
             return
         pending: deque[Future[T]] = deque()
-        with ThreadPoolExecutor(workers) as pool:
+        pool = ThreadPoolExecutor(workers)
+        try:
             for job in jobs:
                 pending.append(pool.submit(copy_context().run, job))  # the context holds NumPy's error state
                 if len(pending) > 2 * workers:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)  # the caller may have seen enough
 
 
 @contextmanager
