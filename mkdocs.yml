@@ -27,6 +27,8 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
+            filters: ["!^_", "!^announced$"]
+            force_inspection: true  # `analyze` and the figures get their docstrings when they are imported
             heading_level: 3
             inherited_members: true
             members_order: source

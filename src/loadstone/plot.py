@@ -56,15 +56,26 @@ def _as_plotly(
     return draw
 
 
-spectrum = _as_plotly(_factors.spectrum)
-variance = _as_plotly(_factors.variance)
-associations = _as_plotly(_factors.associations)
-factor_correlations = _as_plotly(_factors.factor_correlations)
-sparsity_path = _as_plotly(_factors.sparsity_path)
-unique_variances = _as_plotly(_features.unique_variances)
-detection = _as_plotly(_gaps.detection)
-sample_misfit = _as_plotly(_samples.sample_misfit)
-pca_contrast = _as_plotly(_features.pca_contrast)
+def _of_the_page(build: Callable[[Results], Figure]) -> Callable[[Results], go.Figure]:
+    """Return one of the page's figures that has no options, as a function of this module."""
+
+    def draw(analysis: Results) -> Figure:
+        return build(analysis)
+
+    draw.__name__ = draw.__qualname__ = build.__name__
+    draw.__doc__ = f"{build.__doc__}\n\nParameters\n----------\nanalysis : Analysis\n    From `analyze` or `load`.\n"
+    return _as_plotly(draw)
+
+
+spectrum = _of_the_page(_factors.spectrum)
+variance = _of_the_page(_factors.variance)
+associations = _of_the_page(_factors.associations)
+factor_correlations = _of_the_page(_factors.factor_correlations)
+sparsity_path = _of_the_page(_factors.sparsity_path)
+unique_variances = _of_the_page(_features.unique_variances)
+detection = _of_the_page(_gaps.detection)
+sample_misfit = _of_the_page(_samples.sample_misfit)
+pca_contrast = _of_the_page(_features.pca_contrast)
 
 
 @_as_plotly
@@ -73,8 +84,12 @@ def scores(analysis: Results, x: str | None = None, y: str | None = None, color:
 
     Parameters
     ----------
-    x, y : factors, such as ``"F3"``. By default the first two; a lone factor is drawn against sample order.
-    color : a trait or quality measure, None, or ``"auto"`` for the trait that the two axes show best.
+    analysis : Analysis
+        From `analyze` or `load`.
+    x, y : str, optional
+        Factors, such as ``"F3"``. By default the first two; a lone factor is drawn against sample order.
+    color : str or None
+        A trait or quality measure, or ``"auto"`` for the trait that the two axes show best.
     """
     if not analysis.n_factors and x is None and y is None:
         return no_factors("Scores of the samples")
@@ -85,9 +100,16 @@ def scores(analysis: Results, x: str | None = None, y: str | None = None, color:
 
 @_as_plotly
 def scores_by_trait(analysis: Results, factor: str | None = None, trait: str | None = None) -> Figure:
-    """The scores of a factor (F1 by default), or of a residual module such as ``"M1"``, against a trait.
+    """The scores of a factor or a module against a trait.
 
-    The trait defaults to that on the factor's card. If none goes with it, the scores are drawn in rank order.
+    Parameters
+    ----------
+    analysis : Analysis
+        From `analyze` or `load`.
+    factor : str, optional
+        A factor, or a residual module such as ``"M1"``. F1 by default.
+    trait : str, optional
+        By default that on the factor's card. If none goes with it, the scores are drawn in rank order.
     """
     if factor in analysis.module_scores.columns:
         name, table, links = str(factor), analysis.module_scores, analysis.module_associations
@@ -104,7 +126,17 @@ def scores_by_trait(analysis: Results, factor: str | None = None, trait: str | N
 
 @_as_plotly
 def top_features(analysis: Results, factor: str | None = None, n: int = _features.TOP_FEATURES) -> Figure:
-    """The `n` largest loadings of a factor (F1 by default), with intervals or selection frequencies."""
+    """A factor's largest loadings, with intervals or selection frequencies.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        From `analyze` or `load`.
+    factor : str, optional
+        Such as ``"F3"``. F1 by default.
+    n : int
+        The number of features.
+    """
     n = require_count("n", n, 1)
     if not analysis.n_factors and factor is None:
         return no_factors("Top features")
@@ -114,7 +146,15 @@ def top_features(analysis: Results, factor: str | None = None, n: int = _feature
 
 @_as_plotly
 def feature_heatmap(analysis: Results, factor: str | None = None) -> Figure:
-    """The standardised values of a factor's top 20 features (F1 by default), with samples in order of score."""
+    """The standardised values of a factor's top 20 features, with samples in order of score.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        From `analyze` or `load`.
+    factor : str, optional
+        Such as ``"F3"``. F1 by default.
+    """
     if not analysis.n_factors and factor is None:
         return no_factors("Top features in each sample")
     name = _factor(analysis, factor)

@@ -33,6 +33,13 @@ class Analysis(Results):
         """Write the tables, run.json, model.npz and the report into `folder`, and return its path.
 
         Earlier results there are replaced all at once, or not at all. No other file is overwritten or removed.
+
+        Parameters
+        ----------
+        folder : path
+            It is made if need be.
+        report : bool
+            Whether to write report.html.
         """
         path = Path(folder).expanduser()
         write_folder(self, self.projector, path, self.inputs, report)
@@ -152,7 +159,13 @@ class Analysis(Results):
 
 
 def load(folder: str | os.PathLike[str]) -> Analysis:
-    """Return the analysis that was saved in `folder`. Only its model.npz is read, and may be named instead."""
+    """Return an analysis that was saved.
+
+    Parameters
+    ----------
+    folder : path
+        What `loadstone fit` or `Analysis.save` wrote. Only its model.npz is read, and may be named instead.
+    """
     return Analysis(**restore(model_path(folder), Analysis))
 
 

@@ -33,27 +33,57 @@ _MODULE_BYTES_PER_SAMPLE = 64  # a module's scores and a copy of them, in a quar
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Diagnosis:
-    """What `diagnose` found. Covariances are those of the standardised features."""
+    """What `diagnose` found. Covariances are those of the standardised features.
+
+    Attributes
+    ----------
+    findings : tuple
+        Sentences, each with its `kind`, `text`, `samples` and `features`.
+    rms_off_diagonal, noise_level : float
+        The root mean square of observed minus implied correlation, and what sampling noise alone would make it.
+    pair_threshold : float
+        The residual correlation that noise passes in 5% of studies of this size.
+    residual_pairs : DataFrame
+        The columns of residual_pairs.tsv, with `position_a` and `position_b`. Strongest first.
+    modules : DataFrame
+        The columns of modules.tsv, with the features' `positions`.
+    module_scores : (n, modules) array
+        With unit variance.
+    scores : (n, q) array
+        As `transform` gives them.
+    top_sample, top_sample_share : (q,) array
+        The position of the sample with most of each factor's score variance, and its share.
+    making_samples : tuple of arrays
+        For each factor, the positions of one to three samples that make it, or of none.
+    carrying_features : (q,) array
+        How few features hold half of the information on each factor.
+    misfit : (n,) array
+        The mean squared residual over the unique variances, allowing for leverage.
+    noisy_samples, outlying_samples : array
+        Positions.
+    duplicated_samples : (k, 2) array
+        Pairs of positions.
+    note : str or None
+        Says so if the scan used a subsample.
+    """
 
     findings: tuple[Note, ...]
-    rms_off_diagonal: float  # of observed minus implied correlation
-    noise_level: float  # what sampling noise alone would make that
-    pair_threshold: float  # the residual correlation that noise passes in 5% of studies of this size
-    # Strongest first: feature_a, feature_b, residual_correlation, observed_correlation, implied_correlation,
-    # observed_minus_implied, top_sample, top_sample_share, module, position_a, position_b.
+    rms_off_diagonal: float
+    noise_level: float
+    pair_threshold: float
     residual_pairs: pd.DataFrame
-    modules: pd.DataFrame  # module, size, features, positions, strongest_correlation, top_sample, top_sample_share
-    module_scores: np.ndarray  # (n, modules), with unit variance
-    scores: np.ndarray  # (n, q), as `transform` gives them
-    top_sample: np.ndarray  # (q,) position of the sample with most of each factor's score variance
-    top_sample_share: np.ndarray  # (q,)
-    making_samples: tuple[np.ndarray, ...]  # for each factor, the positions of one to three that make it, or of none
-    carrying_features: np.ndarray  # (q,) how few features hold half of the information on each factor
-    misfit: np.ndarray  # (n,) mean squared residual over the unique variances, allowing for leverage
-    noisy_samples: np.ndarray  # positions
-    outlying_samples: np.ndarray  # positions
-    duplicated_samples: np.ndarray  # (k, 2) positions
-    note: str | None  # says so if the scan used a subsample
+    modules: pd.DataFrame
+    module_scores: np.ndarray
+    scores: np.ndarray
+    top_sample: np.ndarray
+    top_sample_share: np.ndarray
+    making_samples: tuple[np.ndarray, ...]
+    carrying_features: np.ndarray
+    misfit: np.ndarray
+    noisy_samples: np.ndarray
+    outlying_samples: np.ndarray
+    duplicated_samples: np.ndarray
+    note: str | None
 
     def __str__(self) -> str:
         return "\n".join([*map(str, self.findings), *filter(None, [self.note])])

@@ -26,25 +26,50 @@ class PcaComparison:
 
     A factor model aims to leave only a diagonal, Ψ. PCA aims to leave as little as it can in all, so its
     remainder is smaller on the diagonal, larger off it, and no estimate of independent noise.
+
+    Attributes
+    ----------
+    eigenvalues, pca_loadings : (q,) and (p, q) array
+        The variances and the loadings of the components.
+    pca_diagonal, factor_diagonal : (p,) array
+        What each method leaves of each variance.
+    pca_off_diagonal_rms, factor_off_diagonal_rms : float
+        The root mean square of what it leaves of the covariances.
+    principal_angles : array
+        Between the two subspaces, in radians, smallest first.
+    note : str or None
+        Says so if the two RMS values come from a subsample.
     """
 
-    eigenvalues: np.ndarray  # (q,) the variances of the components
-    pca_loadings: np.ndarray  # (p, q)
-    pca_diagonal: np.ndarray  # (p,) what PCA leaves of each variance
-    factor_diagonal: np.ndarray  # (p,) what the factors leave of it
+    eigenvalues: np.ndarray
+    pca_loadings: np.ndarray
+    pca_diagonal: np.ndarray
+    factor_diagonal: np.ndarray
     pca_off_diagonal_rms: float
     factor_off_diagonal_rms: float
-    principal_angles: np.ndarray  # between the two subspaces, in radians, smallest first
-    note: str | None  # says so if the two RMS values come from a subsample
+    principal_angles: np.ndarray
+    note: str | None
     _root: Matrix = field(repr=False)  # S = rootᵀ root
     _factor_loadings: np.ndarray = field(repr=False)
 
     def pca_residual(self, features: Any = None) -> np.ndarray:
-        """Return what PCA leaves of S, whole or at the positions `features`."""
+        """Return what PCA leaves of S.
+
+        Parameters
+        ----------
+        features : array of int, optional
+            The positions of those that are wanted. All by default.
+        """
         return self._residual(self.pca_loadings, features)
 
     def factor_residual(self, features: Any = None) -> np.ndarray:
-        """Return S − ΛΦΛᵀ, whole or at the positions `features`. If the model holds, that is Ψ."""
+        """Return S − ΛΦΛᵀ. If the model holds, that is Ψ.
+
+        Parameters
+        ----------
+        features : array of int, optional
+            The positions of those that are wanted. All by default.
+        """
         return self._residual(self._factor_loadings, features)
 
     def _residual(self, loadings: np.ndarray, features: Any) -> np.ndarray:

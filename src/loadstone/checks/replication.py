@@ -39,16 +39,38 @@ _NOISE_UNITS = 3.0  # a dense fit counts as selecting a loading this many null s
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Stability:
-    """What the halves agree on. Rows of the (p, q) arrays are NaN for features that a subsample left out."""
+    """What the halves agree on. Rows of the (p, q) arrays are NaN for features that a subsample left out.
 
-    replication: np.ndarray  # (q,) median congruence between the two halves' versions of each factor
-    subspace_replication: float  # median root mean square cosine of the angles between their subspaces
-    standard_errors: np.ndarray  # (p, q) of the unshrunk loadings, on the analysed scale
-    selection_frequency: np.ndarray  # (p, q) share of halves in which the loading is selected
-    score_agreement: np.ndarray  # (q,) median correlation of one half's scores with those that the other gives it
-    score_shrinkage: np.ndarray  # (q,) spread of one half's scores on the other half, over that on itself
+    Attributes
+    ----------
+    replication : (q,) array
+        The median congruence between the two halves' versions of each factor. Noise gives about 0.
+    subspace_replication : float
+        The median root mean square cosine of the angles between their subspaces. If it is high while a factor's
+        replication is low, the signal is real but its division into factors is not settled.
+    standard_errors : (p, q) array
+        Of the unshrunk loadings, on the analysed scale.
+    selection_frequency : (p, q) array
+        The share of halves in which the loading is selected.
+    score_agreement : (q,) array
+        The median correlation of one half's scores with those that the other half's fit gives the same samples.
+    score_shrinkage : (q,) array
+        The spread of one half's scores on the other half, over that on itself. New samples shrink about so much, or
+        less.
+    n_splits : int
+        The number that were made.
+    note : str or None
+        Says so if a subsample was used.
+    """
+
+    replication: np.ndarray
+    subspace_replication: float
+    standard_errors: np.ndarray
+    selection_frequency: np.ndarray
+    score_agreement: np.ndarray
+    score_shrinkage: np.ndarray
     n_splits: int
-    note: str | None  # says so if a subsample was used
+    note: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

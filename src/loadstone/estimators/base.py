@@ -35,11 +35,13 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
 
         Parameters
         ----------
-        X : (n, p) samples by features: an array, DataFrame, SciPy sparse matrix, Dask array, CuPy array, PyTorch
-            tensor, or an HDF5 or Zarr array on disk. NaN marks a gap. It is never changed or transformed.
-        y : ignored.
-        covariates : (n, k) known effects to remove first: a DataFrame, Series or array. Text, boolean and
-            categorical columns count as categories.
+        X : (n, p) array
+            Samples by features: an array, DataFrame, SciPy sparse matrix, Dask array, CuPy array, PyTorch tensor, or an
+            HDF5 or Zarr array on disk. NaN marks a gap. It is never changed or transformed.
+        y : None
+            Ignored.
+        covariates : (n, k) DataFrame, Series or array, optional
+            Known effects to remove first. Text, boolean and categorical columns count as categories.
         """
         method, dataset = self._start(X, covariates)
         self._sample_ids, self._has_mean = dataset.sample_ids, True
@@ -70,7 +72,15 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         return accept(X, covariates, self, self.fit_.coding)
 
     def transform(self, X: Any, covariates: Any = None) -> Any:
-        """Return the (n, q) scores. A sample scores the same alone as in a batch, and gaps are allowed."""
+        """Return the (n, q) scores. A sample scores the same alone as in a batch, and gaps are allowed.
+
+        Parameters
+        ----------
+        X : (n, p) array
+            Samples on the fitted features, of any kind that `fit` takes.
+        covariates : (n, k) DataFrame or array, optional
+            Those of these samples, if the fit had any.
+        """
         dataset = self._accept(X, covariates)
         scores, template = self.scorer_.scores(dataset), dataset.matrix.template
         output = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
@@ -78,11 +88,27 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         return like(scores, template) if output == "default" and namespace(template) is not np else scores
 
     def fit_transform(self, X: Any, y: Any = None, covariates: Any = None) -> Any:
-        """Fit, and return the scores of `X`."""
+        """Fit, and return the scores of `X`.
+
+        Parameters
+        ----------
+        X : (n, p) array
+            As in `fit`.
+        y : None
+            Ignored.
+        covariates : (n, k) DataFrame, Series or array, optional
+            As in `fit`.
+        """
         return self.fit(X, covariates=covariates).transform(X, covariates=covariates)
 
     def inverse_transform(self, F: Any) -> np.ndarray:
-        """Return the (n, p) profiles that (n, q) scores imply, on the input scale and at average covariates."""
+        """Return the (n, p) profiles that scores imply, on the input scale and at average covariates.
+
+        Parameters
+        ----------
+        F : (n, q) array
+            The scores.
+        """
         check_is_fitted(self, "fit_")
         F = np.asarray(on_host(F), dtype=np.float64)
         if F.ndim != 2 or F.shape[1] != self.n_factors_:
@@ -90,7 +116,15 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         return np.asarray(F @ (self.loadings_ * self.scale_[:, None]).T + self.mean_)
 
     def score_samples(self, X: Any, covariates: Any = None) -> np.ndarray:
-        """Return each sample's (n,) log-likelihood under `model_`, from its observed cells."""
+        """Return each sample's (n,) log-likelihood under `model_`, from its observed cells.
+
+        Parameters
+        ----------
+        X : (n, p) array
+            Samples on the fitted features, of any kind that `fit` takes.
+        covariates : (n, k) DataFrame or array, optional
+            Those of these samples, if the fit had any.
+        """
         dataset = self._accept(X, covariates)
         return self._log_densities(self.scorer_.standardized(dataset), np.empty((len(self.mean_), 0)))
 
@@ -99,6 +133,15 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
 
         A grid search gives the covariates to `fit` alone. Without them, they count as further independent factors,
         which have the effects that were fitted.
+
+        Parameters
+        ----------
+        X : (n, p) array
+            Samples on the fitted features, of any kind that `fit` takes.
+        y : None
+            Ignored.
+        covariates : (n, k) DataFrame or array, optional
+            Those of these samples, if the fit had any.
         """
         check_is_fitted(self, "fit_")
         if covariates is not None or not self.fit_.coding.covariates:
@@ -121,6 +164,13 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
 
         That is its mean under `predictive_model_`, given the sample's other values and, where low values go missing,
         that it did. A feature that the fit never observed keeps its gaps.
+
+        Parameters
+        ----------
+        X : (n, p) array
+            Samples on the fitted features, of any kind that `fit` takes.
+        covariates : (n, k) DataFrame or array, optional
+            Those of these samples, if the fit had any.
         """
         dataset = self._accept(X, covariates)
         values = self.scorer_.imputed(dataset)[0].to_numpy()
@@ -141,7 +191,13 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         return self.fit_.predictive_model()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Return the factors' names, F1 to Fq."""
+        """Return the factors' names, F1 to Fq.
+
+        Parameters
+        ----------
+        input_features : (p,) array of str, optional
+            Checked against the fitted features.
+        """
         check_is_fitted(self, "fit_")
         if input_features is not None:
             if not np.array_equal(input_features, getattr(self, "feature_names_in_", input_features)):

@@ -30,8 +30,19 @@ def diagnose(fit: FactorEstimator, X: Any, *, covariates: Any = None, random_sta
 
     Parameters
     ----------
-    fit : either estimator, fitted.
-    X, covariates : the data that it was fitted to.
+    fit : FactorAnalysis or PenalizedFactorAnalysis
+        Fitted.
+    X : (n, p) array
+        The data that it was fitted to.
+    covariates : (n, k) DataFrame or array, optional
+        Those that it was fitted with.
+    random_state : int
+        Seeds the subsample of large data.
+
+    Returns
+    -------
+    Diagnosis
+        Printed, it gives its findings in sentences.
     """
     return diagnosis.diagnose(*_training(fit, X, covariates), seed_of(random_state))
 
@@ -55,11 +66,22 @@ def stability(
     ----------
     fit : FactorAnalysis or PenalizedFactorAnalysis
         Fitted.
-    X, covariates
+    X : (n, p) array
         The data that it was fitted to.
+    n_splits : int
+        The number of random splits.
+    covariates : (n, k) DataFrame or array, optional
+        Those that it was fitted with.
     groups : "auto", "none", or an (n,) array or Series of labels
-        Samples that share a label, such as a donor's, stay in one half. "auto" keeps together the technical
-        replicates that the data reveal, and warns of them.
+        Samples that share a label, such as a donor's, stay in one half. "auto" keeps together the technical replicates
+        that the data reveal, and warns of them.
+    random_state : int
+        Seeds the splits.
+
+    Returns
+    -------
+    Stability
+        What the halves agree on.
     """
     n_splits, seed = require_count("n_splits", n_splits, 1), seed_of(random_state)
     fitted, dataset = _training(fit, X, covariates)
@@ -77,10 +99,20 @@ def compare_with_pca(
 
     Parameters
     ----------
-    model : a `FactorModel`, compared on its own scale; or a fitted estimator, compared on its analysed scale
-        with its covariates removed and its samples weighted.
-    X : (n, p) the data, whose covariance divides by n.
-    covariance : (p, p) instead of X, on the input scale. With neither, the model's own covariance is used.
+    model : FactorModel, or a fitted estimator
+        A `FactorModel` is compared on its own scale. An estimator is compared on its analysed scale, with its
+        covariates removed and its samples weighted.
+    X : (n, p) array, optional
+        The data, whose covariance divides by n.
+    covariance : (p, p) array, optional
+        Instead of `X`, on the input scale. With neither, the model's own covariance is used.
+    covariates : (n, k) DataFrame or array, optional
+        Those that the estimator was fitted with.
+
+    Returns
+    -------
+    PcaComparison
+        What each method leaves of the covariance.
     """
     if X is not None and covariance is not None:
         raise InputError("Give X or covariance, not both.")

@@ -28,14 +28,26 @@ def choose_n_factors(
 
     Parameters
     ----------
-    X : (n, p) any data that the estimators take.
-    method : "balanced" counts eigenvalues above the noise once samples, like features, have equal variance.
-        "parallel" is plain parallel analysis, "bai-ng" is Bai and Ng's ICp2, "ratio" is Ahn and Horenstein's
-        eigenvalue ratio, and "held-out" is cross-validated likelihood. Beyond 10 million cells, those four
-        use a subsample, as does "held-out" beyond 2,000 features with gaps. The result's `note` says so.
-    covariates : known effects to remove first, as in `FactorAnalysis.fit`.
-    missing : as in `FactorAnalysis`. It bears on the default rule alone.
-    max_factors : the most to count.
+    X : (n, p) array
+        Any data that the estimators take.
+    method : str
+        "balanced" counts eigenvalues above the noise once samples, like features, have equal variance. "parallel" is
+        plain parallel analysis, "bai-ng" is Bai and Ng's ICp2, "ratio" is Ahn and Horenstein's eigenvalue ratio, and
+        "held-out" is cross-validated likelihood. On large data those four use a subsample, and the result's `note` says
+        so.
+    covariates : (n, k) DataFrame or array, optional
+        Known effects to remove first.
+    missing : {"auto", "random"}
+        As in `FactorAnalysis`. It bears on the default rule alone.
+    max_factors : int
+        The most to count.
+    random_state : int
+        Seeds the permutations, folds and subsamples.
+
+    Returns
+    -------
+    FactorCount
+        The number, and its evidence.
     """
     require_choice("method", method, RULES)
     require_choice("missing", missing, MISSING)
@@ -57,14 +69,27 @@ def penalty_path(
 
     Parameters
     ----------
-    X : (n, p), of any kind that `PenalizedFactorAnalysis` takes. Gaps are filled once, by maximum likelihood.
-    n_factors : a number, or "auto".
-    penalty : "ridge", "lasso", "elastic-net" or "mcp".
-    strengths : the strengths to fit. By default there are `n_strengths`, from an eighth of the noise level to
-        where every factor is emptied, or from 0.01 to 10 for ridge.
-    covariates : (n, k) known effects to remove first.
-    **options : `standardize`, `weights`, `correlated`, `sample_noise`, `missing`, `l1_ratio`, `concavity`, `tol`
-        (0.003 by default), `max_iter` and `random_state`, as in `PenalizedFactorAnalysis`.
+    X : (n, p) array
+        Any data that the estimators take. Gaps are filled once, by maximum likelihood.
+    n_factors : int or "auto"
+        From 0. "auto" takes the default rule of `choose_n_factors`.
+    penalty : str
+        "ridge", "lasso", "elastic-net" or "mcp".
+    strengths : array, optional
+        By default they run from an eighth of the noise level to where every factor is emptied, or from 0.01 to 10 for
+        ridge.
+    n_strengths : int
+        How many there are by default.
+    covariates : (n, k) DataFrame or array, optional
+        Known effects to remove first.
+    **options
+        `standardize`, `weights`, `correlated`, `sample_noise`, `missing`, `l1_ratio`, `concavity`, `tol` (0.003 by
+        default), `max_iter` and `random_state`, as in `PenalizedFactorAnalysis`.
+
+    Returns
+    -------
+    PenaltyPath
+        What each strength gives.
     """
     prior_named(penalty, among=Penalty)
     if refused := sorted({"strength", "n_init"} & options.keys()):

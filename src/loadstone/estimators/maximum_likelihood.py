@@ -13,31 +13,53 @@ class FactorAnalysis(FactorEstimator):
 
     Parameters
     ----------
-    n_factors : a number from 0, or "auto" for the default rule of `choose_n_factors`.
-    rotation : "varimax", "quartimax", "promax", "oblimin", "geomin", or None (also "none").
-    standardize : whether the analysed scale, on which the rotation acts, has unit variances or the input's.
-        Σ is the same either way.
-    sample_noise : "equal", or "estimate" to weight each sample by the inverse of its noise variance.
-    missing : "auto" learns whether low values go missing more often. "random" takes it that they do not.
-    kaiser : whether to rotate rows of unit length. That gives features of pure noise full weight.
-    tol : how many nats of total log-likelihood the fit may end short of the optimum. None is 0.02, or rounding
-        error for a small problem. Below 0.001 all products are in float64.
-    max_iter : the most steps to take.
-    random_state : seeds the starting vectors.
+    n_factors : int or "auto"
+        From 0. "auto" takes the default rule of `choose_n_factors`.
+    rotation : str or None
+        "varimax", "quartimax", "promax", "oblimin", "geomin", or None (also "none").
+    standardize : bool
+        Whether the analysed scale, on which the rotation acts, has unit variances or the input's. Σ is the same either
+        way.
+    sample_noise : {"equal", "estimate"}
+        "estimate" weights each sample by the inverse of its noise variance.
+    missing : {"auto", "random"}
+        "auto" learns whether low values go missing more often. "random" takes it that they do not.
+    kaiser : bool
+        Whether to rotate rows of unit length. That gives features of pure noise full weight.
+    tol : float, optional
+        How many nats of total log-likelihood the fit may end short of the optimum. None is 0.02, or rounding error for
+        a small problem. Below 0.001 all products are in float64.
+    max_iter : int
+        The most steps to take.
+    random_state : int
+        Seeds the starting vectors.
 
     Attributes
     ----------
-    loadings_, unique_variances_, factor_covariance_ : (p, q), (p,) and (q, q), on the analysed scale.
-    model_ : the `FactorModel`, on the input scale.
-    predictive_model_ : the `FactorModel` to expect of new samples, on the input scale.
-    mean_, scale_ : (p,) the analysed scale is ``(X - mean_) / scale_``.
-    sample_weights_ : (n,) with mean 1. If they come from a subsample of the features, `sample_weights_note_` says so.
-    n_factors_, n_iter_, converged_ : what was fitted, and how that went.
-    n_factors_choice_ : the evidence behind "auto", or None.
-    floor_features_ : positions of the features whose unique variance is on its floor, 0.5% of their variance.
-    log_likelihood_ : the total over the training samples, in nats, on the input scale.
-    fit_test_ : the likelihood-ratio `FitTest`; None unless the data are complete, with n > p and p ≤ 2,000.
-    scorer_ : the stored map behind `transform`.
+    loadings_ : (p, q) array
+        On the analysed scale.
+    factor_covariance_ : (q, q) array
+        Φ.
+    unique_variances_ : (p,) array
+        On the analysed scale.
+    mean_, scale_ : (p,) array
+        The analysed scale is ``(X - mean_) / scale_``.
+    sample_weights_ : (n,) array
+        With mean 1. If they come from a subsample of the features, `sample_weights_note_` says so.
+    n_factors_, n_iter_ : int
+        The numbers of factors and of steps.
+    converged_ : bool
+        Whether the fit reached `tol`.
+    n_factors_choice_ : FactorCount or None
+        The evidence behind "auto".
+    floor_features_ : array
+        Positions of the features whose unique variance is on its floor.
+    log_likelihood_ : float
+        The total over the training samples, in nats, on the input scale.
+    fit_test_ : FitTest or None
+        The likelihood-ratio test. It needs complete data, with more samples than features.
+    scorer_ : object
+        The stored map behind `transform`.
     """
 
     def __init__(
@@ -64,7 +86,15 @@ class FactorAnalysis(FactorEstimator):
         self.random_state = random_state
 
     def fit_covariance(self, S: Any, n_samples: int) -> Self:
-        """Fit to a (p, p) covariance or correlation matrix of `n_samples` samples. The mean is taken as 0."""
+        """Fit to a covariance matrix. The mean is taken as 0.
+
+        Parameters
+        ----------
+        S : (p, p) array
+            A covariance or correlation matrix.
+        n_samples : int
+            The number of samples that it came from.
+        """
         n, (method, covariance) = require_count("n_samples", n_samples, 2), self._start(S)
         self._sample_ids, self._has_mean = None, False
         return self._adopt(method.fit_covariance(covariance, n), n)

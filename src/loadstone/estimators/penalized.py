@@ -19,43 +19,68 @@ class PenalizedFactorAnalysis(FactorEstimator):
 
     Parameters
     ----------
-    n_factors : a number from 0, or "auto" for the default rule of `choose_n_factors`.
-    penalty : "ridge", "lasso", "elastic-net", "mcp", or "adaptive" for a spike-and-slab prior that is learned
-        from the data and has no strength.
-    strength : a number; "auto", the threshold that 0.27% of pure noise passes (for ridge, the least held-out
-        error); "cv", the least held-out error in five folds; or "bic".
-    standardize : whether the analysed scale has unit variances or the input's.
-    weights : None; or (p,) noise variances on the analysed scale; or "noise" for their maximum-likelihood
-        values. The objective, and so the strength, then apply to each feature over its noise deviation.
-    correlated : whether to ask only for factors of unit variance. None is True for "adaptive" alone.
-    sample_noise : "equal", or "estimate" to weight each sample by the inverse of its noise variance.
-    missing : "auto" learns whether low values go missing more often. "random" takes it that they do not.
-    n_init : the number of starts. The first is the principal components after varimax, the others are random
-        rotations of it, and the lowest objective wins.
-    l1_ratio : the share of the elastic net's strength that is the lasso's.
-    concavity : MCP stops shrinking at this many times its strength.
-    tol : the fit ends when a step moves no factor's scores by more than this many standard deviations. None is
-        0.0001, or 0.002 for "adaptive". Below 0.0001, all products are in float64.
-    max_iter : the most steps to take.
-    random_state : seeds the starts and the folds.
+    n_factors : int or "auto"
+        From 0. "auto" takes the default rule of `choose_n_factors`.
+    penalty : str
+        "ridge", "lasso", "elastic-net", "mcp", or "adaptive" for a spike-and-slab prior that is learned from the data
+        and has no strength.
+    strength : float, "auto", "cv" or "bic"
+        "auto" is the threshold that 0.27% of pure noise passes (for ridge, the least held-out error), and "cv" has the
+        least held-out error in five folds.
+    standardize : bool
+        Whether the analysed scale has unit variances or the input's.
+    weights : (p,) array or "noise", optional
+        Noise variances on the analysed scale, or "noise" for their maximum-likelihood values. The objective, and so the
+        strength, then apply to each feature over its noise deviation.
+    correlated : bool, optional
+        Whether the factors may correlate. None is True for "adaptive" alone.
+    sample_noise : {"equal", "estimate"}
+        "estimate" weights each sample by the inverse of its noise variance.
+    missing : {"auto", "random"}
+        "auto" learns whether low values go missing more often. "random" takes it that they do not.
+    n_init : int
+        The number of starts. The first is the principal components after varimax, the others are random rotations of
+        it, and the lowest objective wins.
+    l1_ratio : float
+        The share of the elastic net's strength that is the lasso's.
+    concavity : float
+        MCP stops shrinking at this many times its strength.
+    tol : float, optional
+        The fit ends when a step moves no factor's scores by more than this many standard deviations. None is 0.0001, or
+        0.002 for "adaptive". Below 0.0001, all products are in float64.
+    max_iter : int
+        The most steps to take.
+    random_state : int
+        Seeds the starts and the folds.
 
     Attributes
     ----------
-    loadings_, unique_variances_, factor_covariance_ : (p, q), (p,) and (q, q), on the analysed scale. The unique
-        variances hold all that the shrunk loadings leave.
-    model_, refit_model_ : `FactorModel`s on the input scale: the shrunk one, and the unshrunk regression on the
-        same scores.
-    unshrunk_loadings_ : (p, q) the refit's loadings, on the analysed scale.
-    inclusion_ : (p, q) for "adaptive", the probability that each loading is not zero; else None.
-    variance_shares_, refit_variance_shares_ : (q,) each factor's share of the total variance in the two models.
-    emptied_factors_ : positions of the factors that kept at most one feature. Their loadings and scores are 0.
-    strength_ : the strength that was used; None for "adaptive".
-    objective_, objective_history_ : the final objective, and its value at each step of the last descent.
-    start_objectives_, start_congruences_ : (n_init,) each start's objective, and (n_init, q) the congruence of
-        its loadings with those of the best start.
-    record_ : how the fit was made, as plain JSON values.
-    mean_, scale_, sample_weights_, n_factors_, n_factors_choice_, n_iter_, converged_, floor_features_, scorer_ :
-        as in `FactorAnalysis`, and so is `predictive_model_`.
+    loadings_ : (p, q) array
+        On the analysed scale.
+    factor_covariance_ : (q, q) array
+        Φ.
+    unique_variances_ : (p,) array
+        All that the shrunk loadings leave of each feature's variance, on the analysed scale.
+    unshrunk_loadings_ : (p, q) array
+        Least squares on the same scores, on the analysed scale. `refit_model_` has them.
+    inclusion_ : (p, q) array or None
+        For "adaptive", the probability that each loading is not zero.
+    variance_shares_, refit_variance_shares_ : (q,) array
+        Each factor's share of the total variance, shrunk and unshrunk. The lasso's is far the smaller, so quote the
+        refit's.
+    emptied_factors_ : array
+        Positions of the factors that kept at most one feature. Their loadings and scores are 0.
+    strength_ : float or None
+        The strength that was used; None for "adaptive".
+    objective_, objective_history_ : float and array
+        The final objective, and its value at each step. Giving up a factor raises it, and the history starts again
+        there.
+    start_objectives_, start_congruences_ : (n_init,) and (n_init, q) array
+        Each start's objective, and the congruence of its loadings with those of the best start.
+    record_ : dict
+        How the fit was made, as plain JSON values.
+    mean_, scale_, sample_weights_, n_factors_, n_factors_choice_, n_iter_, converged_, floor_features_, scorer_
+        As in `FactorAnalysis`.
     """
 
     def __init__(

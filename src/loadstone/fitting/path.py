@@ -20,17 +20,36 @@ _PATH_TOL = 3e-3  # leaves the sparsity within about 0.005 of its limit
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class PenaltyPath:
-    """What each of m strengths gives. Every array is (m,), from the weakest strength to the strongest."""
+    """What each of m strengths gives. Every array is (m,), from the weakest strength to the strongest.
+
+    Attributes
+    ----------
+    penalty, n_factors : str and int
+        What was fitted.
+    strengths : array
+        Rising.
+    sparsity : array
+        The share of the p × q loadings that are not zero.
+    n_active : array
+        The number of factors that are not emptied.
+    variance_explained, refit_variance_explained : array
+        By the shrunk loadings, and by the unshrunk regression on the same scores, as shares of the total on the
+        analysed scale.
+    held_out_error : array
+        The squared error in a fifth of the samples, over that of predicting the mean.
+    noise_strength : float or None
+        What ``strength="auto"`` uses. None for ridge, which has no threshold.
+    """
 
     penalty: str
     n_factors: int
     strengths: np.ndarray
-    sparsity: np.ndarray  # the share of the p × q loadings that are not zero
-    n_active: np.ndarray  # factors that are not emptied
-    variance_explained: np.ndarray  # by the shrunk loadings, as a share of the total on the analysed scale
-    refit_variance_explained: np.ndarray  # by the unshrunk regression on the same scores
-    held_out_error: np.ndarray  # squared error in a fifth of the samples, over that of predicting the mean
-    noise_strength: float | None  # what strength="auto" uses; None for ridge, which has no threshold
+    sparsity: np.ndarray
+    n_active: np.ndarray
+    variance_explained: np.ndarray
+    refit_variance_explained: np.ndarray
+    held_out_error: np.ndarray
+    noise_strength: float | None
 
     @property
     def best_strength(self) -> float:

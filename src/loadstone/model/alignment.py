@@ -22,20 +22,41 @@ class Alignment:
 
     Each change is a Frobenius distance over the reference's norm: 0 is no change. Loadings can change
     a great deal under a rotation that changes neither the covariance nor the fitted profiles.
+
+    Attributes
+    ----------
+    order, signs : (r,) array
+        The factor that is matched to each reference factor, and ±1. They are -1 and 0 if none is left.
+    congruence : (r,) array
+        Tucker's coefficient of each match, from 0 to 1.
+    unmatched : array
+        The factors without a partner in the reference.
+    loadings : (p, r) array
+        ``loadings[:, order] * signs``.
+    principal_angles : array
+        Between the two spans, in radians, smallest first.
+    procrustes_rotation, procrustes_loadings : (q, r) and (p, r) array
+        The orthogonal map that comes closest to the reference, and the loadings under it.
+    loading_change, procrustes_change : float
+        After matching order and signs, and after that map.
+    covariance_change : float
+        Of the common covariance ΛΦΛᵀ.
+    profile_change : float or None
+        Of the fitted profiles FΛᵀ, if scores were given.
     """
 
-    order: np.ndarray  # (r,) the factor matched to each reference factor, or -1 if none is left
-    signs: np.ndarray  # (r,) ±1, or 0 if none is left
-    congruence: np.ndarray  # (r,) Tucker's coefficient of each match, from 0 to 1
-    unmatched: np.ndarray  # (max(q − r, 0),) factors without a partner in the reference
-    loadings: np.ndarray  # (p, r) ``loadings[:, order] * signs``
-    principal_angles: np.ndarray  # between the two spans, in radians, smallest first
-    procrustes_rotation: np.ndarray  # (q, r) the orthogonal map that comes closest to the reference
-    procrustes_loadings: np.ndarray  # (p, r) ``loadings @ procrustes_rotation``
-    loading_change: float  # after matching order and signs
-    procrustes_change: float  # after the best orthogonal map
-    covariance_change: float  # of the common covariance ΛΦΛᵀ
-    profile_change: float | None  # of the fitted profiles FΛᵀ, if scores were given
+    order: np.ndarray
+    signs: np.ndarray
+    congruence: np.ndarray
+    unmatched: np.ndarray
+    loadings: np.ndarray
+    principal_angles: np.ndarray
+    procrustes_rotation: np.ndarray
+    procrustes_loadings: np.ndarray
+    loading_change: float
+    procrustes_change: float
+    covariance_change: float
+    profile_change: float | None
 
 
 def congruence(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -87,9 +108,16 @@ def align(
 
     Parameters
     ----------
-    loadings, reference : (p, q) and (p, r) loadings of the same features, in the same order and on the
-        same scale. An array is taken to have Φ = I; a `FactorModel` brings its own.
-    scores, reference_scores : (n, q) and (n, r) scores of the same samples, to compare fitted profiles.
+    loadings, reference : (p, q) and (p, r) array, or FactorModel
+        Loadings of the same features, in the same order and on the same scale. An array is taken to have Φ = I; a
+        `FactorModel` brings its own.
+    scores, reference_scores : (n, q) and (n, r) array, optional
+        Scores of the same samples, to compare fitted profiles.
+
+    Returns
+    -------
+    Alignment
+        The matches, and the changes.
     """
     a, orthogonal_a = _loadings_of(loadings, "loadings")
     b, orthogonal_b = _loadings_of(reference, "reference")

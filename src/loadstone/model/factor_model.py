@@ -35,10 +35,14 @@ class FactorModel:
 
     Parameters
     ----------
-    loadings : (p, q) Λ, or (p,) for one factor. q may be 0.
-    unique_variances : (p,) the diagonal of Ψ. Zero is allowed.
-    factor_covariance : (q, q) Φ, positive semidefinite. The identity by default.
-    mean : (p,) μ. Zero by default.
+    loadings : (p, q) array
+        Λ, or (p,) for one factor. q may be 0.
+    unique_variances : (p,) array
+        The diagonal of Ψ. Zero is allowed.
+    factor_covariance : (q, q) array, optional
+        Φ, positive semidefinite. The identity by default.
+    mean : (p,) array, optional
+        μ. Zero by default.
     """
 
     loadings: np.ndarray
@@ -115,17 +119,35 @@ class FactorModel:
         return np.divide(common, common + self.unique_variances, out=common, where=common > 0)
 
     def covariance(self, features: ArrayLike | None = None) -> np.ndarray:
-        """Return Σ as a dense matrix: whole, or for `features`, given as positions or a boolean mask."""
+        """Return Σ as a dense matrix.
+
+        Parameters
+        ----------
+        features : array of int or bool, optional
+            The positions or a mask of those that are wanted. All by default.
+        """
         return self._dense(self._positions(features))
 
     def correlation(self, features: ArrayLike | None = None) -> np.ndarray:
-        """Return the implied correlations, as `covariance` does. A constant feature correlates with none."""
+        """Return the implied correlations. A constant feature correlates with none.
+
+        Parameters
+        ----------
+        features : array of int or bool, optional
+            The positions or a mask of those that are wanted. All by default.
+        """
         correlation = self.standardized().covariance(features)
         np.fill_diagonal(correlation, 1.0)
         return np.clip(correlation, -1.0, 1.0, out=correlation)
 
     def solve(self, vectors: ArrayLike) -> np.ndarray:
-        """Return ``Σ⁻¹ @ vectors`` for (p,) or (p, k) `vectors`. Constant features get zero."""
+        """Return ``Σ⁻¹ @ vectors``. Constant features get zero.
+
+        Parameters
+        ----------
+        vectors : (p,) or (p, k) array
+            On the scale of the model.
+        """
         columns = finite_copy(vectors, "vectors")
         p = self.n_features
         if columns.ndim not in (1, 2) or len(columns) != p:
@@ -135,9 +157,12 @@ class FactorModel:
         return conditioner.solve(np.atleast_2d(columns.T)).T.reshape(columns.shape)
 
     def log_likelihood(self, X: ArrayLike) -> np.ndarray:
-        """Return the (n,) Gaussian log densities of the (n, p) profiles `X`, in nats.
+        """Return the (n,) Gaussian log densities of each sample's observed cells, in nats.
 
-        A (p,) profile counts as one sample. NaN marks a gap: the density is that of the observed cells.
+        Parameters
+        ----------
+        X : (n, p) array
+            Profiles, or (p,) for one. NaN marks a gap.
         """
         X = self._profiles(X)
         densities = np.empty(len(X))
@@ -148,11 +173,15 @@ class FactorModel:
         return densities
 
     def scores(self, X: ArrayLike, method: str = "regression") -> np.ndarray:
-        """Return (n, q) factor scores from the observed cells of the (n, p) profiles `X`.
+        """Return (n, q) factor scores from each sample's observed cells.
 
-        ``"regression"`` gives the posterior mean ΦΛᵀΣ⁻¹(x − μ), which shrinks towards zero. ``"bartlett"``
-        gives the unbiased weighted least-squares estimate, and scores a factor without loadings as zero.
-        A (p,) profile counts as one sample.
+        Parameters
+        ----------
+        X : (n, p) array
+            Profiles, or (p,) for one. NaN marks a gap.
+        method : {"regression", "bartlett"}
+            "regression" gives the posterior mean ΦΛᵀΣ⁻¹(x − μ), which shrinks towards zero. "bartlett" gives the
+            unbiased weighted least-squares estimate, and scores a factor without loadings as zero.
         """
         require_choice("method", method, ("regression", "bartlett"))
         X = self._profiles(X)
@@ -166,7 +195,15 @@ class FactorModel:
         return scores
 
     def sample(self, n: int, random_state: int | np.random.Generator | None = 0) -> np.ndarray:
-        """Draw (n, p) profiles with Gaussian factors and errors."""
+        """Draw (n, p) profiles with Gaussian factors and errors.
+
+        Parameters
+        ----------
+        n : int
+            The number of samples.
+        random_state : int, Generator or None
+            Seeds the draw.
+        """
         n, p = require_count("n", n, 0), self.n_features
         require_memory(8.0 * n * p, f"A sample of {n:,} × {p:,} values", "Draw fewer samples at a time.")
         try:
@@ -187,8 +224,13 @@ class FactorModel:
     def rotate(self, method: str = "varimax", kaiser: bool = False) -> "FactorModel":
         """Return the same Σ in rotated, ordered and signed factors of unit variance.
 
-        `method` is one of varimax, quartimax, promax, oblimin and geomin. With `kaiser`, every feature
-        counts equally in the criterion. The criterion sees the loadings on this model's scale.
+        Parameters
+        ----------
+        method : str
+            "varimax", "quartimax", "promax", "oblimin" or "geomin". The criterion sees the loadings on this model's
+            scale.
+        kaiser : bool
+            Whether every feature counts equally in the criterion.
         """
         loadings = self.orthogonal_loadings
         rotation = find_rotation(loadings, method, kaiser=kaiser, tol=1e-5)

@@ -27,10 +27,14 @@ def penalized_loadings(
 
     Parameters
     ----------
-    X : (n, p), without gaps. It is used as given: neither centred nor scaled.
-    scores : (n, q) F, or (n,) for one factor.
-    penalty : "ridge", "lasso", "elastic-net" or "mcp".
-    strength, l1_ratio, concavity : as in `PenalizedFactorAnalysis`. The strength is a number.
+    X : (n, p) array
+        Without gaps. It is used as given: neither centred nor scaled.
+    scores : (n, q) array
+        F, or (n,) for one factor.
+    penalty : str
+        "ridge", "lasso", "elastic-net" or "mcp".
+    strength, l1_ratio, concavity : float
+        As in `PenalizedFactorAnalysis`.
     """
     chosen = cast(Penalty, prior_named(penalty, l1_ratio, concavity, among=Penalty)).at(require_strength(strength))
     F = column_matrix(scores, "scores")

@@ -21,15 +21,23 @@ class Profiles:
 
     Attributes
     ----------
-    values : (n, p) on the input scale, NaN where missing. A NumPy array, a CSR or CSC matrix, a handle on a
-        large file that reads the slices it is asked for, or the Dask, CuPy or PyTorch array that was given.
-    sample_ids : (n,) strings, all different.
-    feature_ids : (p,) strings, which may repeat.
-    sample_annotations, feature_annotations : tables of n and p rows, in the order of the ids.
-    notes : what was read, which way round and why, and what was set aside.
-    source : the file or folder that was read, if any.
-    samples_in : where the source had its samples, "rows" or "columns".
-    set_aside : for each reason, a note with the ids of the samples and features that were left out.
+    values : (n, p) array
+        On the input scale, NaN where missing. A NumPy array, a CSR or CSC matrix, a handle on a large file that reads
+        the slices it is asked for, or the Dask, CuPy or PyTorch array that was given.
+    sample_ids : (n,) Index
+        Strings, all different.
+    feature_ids : (p,) Index
+        Strings, which may repeat.
+    sample_annotations, feature_annotations : DataFrame
+        Of n and p rows, in the order of the ids.
+    notes : tuple of str
+        What was read, which way round and why, and what was set aside.
+    source : Path or None
+        The file or folder that was read.
+    samples_in : {"rows", "columns"}
+        Where the source had its samples.
+    set_aside : tuple
+        For each reason, a note with the ids of the samples and features that were left out.
     """
 
     values: Any

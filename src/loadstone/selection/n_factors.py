@@ -30,15 +30,33 @@ _QUICK_SIDE, _HIDES_LITTLE = 500, 0.1
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class FactorCount:
-    """A rule's answer, and its evidence."""
+    """A rule's answer, and its evidence.
+
+    Attributes
+    ----------
+    n_factors : int
+        The answer.
+    method : str
+        The rule.
+    eigenvalues : array
+        The leading ones of the correlation matrix that the rule looked at.
+    noise_line : array or None
+        What each had to exceed, for "balanced" and "parallel".
+    criterion : dict or None
+        Its value at each number tried, for the rules that optimise one.
+    at_limit : bool
+        Whether the rule stopped only because it may count no further.
+    note : str or None
+        Says so if the rule used a subsample, or discounted an effect of gaps.
+    """
 
     n_factors: int
     method: str
-    eigenvalues: np.ndarray  # the leading ones of the correlation matrix that the rule looked at
-    noise_line: np.ndarray | None = None  # what each had to exceed, for the two parallel analyses
-    criterion: dict[int, float] | None = None  # at each number tried, for the rules that optimise one
-    at_limit: bool = False  # whether the rule stopped only because it may count no further
-    note: str | None = None  # says so if the rule used a subsample, or discounted an effect of gaps
+    eigenvalues: np.ndarray
+    noise_line: np.ndarray | None = None
+    criterion: dict[int, float] | None = None
+    at_limit: bool = False
+    note: str | None = None
 
     def announced(self) -> "FactorCount":
         """Warn if the rule stopped only because it may count no further, and return the count."""

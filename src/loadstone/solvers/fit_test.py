@@ -10,12 +10,24 @@ from loadstone.solvers.likelihood import Optimum
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FitTest:
-    """A small `p_value` says that the factors leave real covariance unexplained. It assumes Gaussian data."""
+    """A small `p_value` says that the factors leave real covariance unexplained. It assumes Gaussian data.
 
-    discrepancy: float  # log|Σ| + tr(Σ⁻¹S) − log|S| − p
-    statistic: float  # the discrepancy times Bartlett's corrected sample size
+    Attributes
+    ----------
+    discrepancy : float
+        log|Σ| + tr(Σ⁻¹S) − log|S| − p.
+    statistic : float
+        The discrepancy times Bartlett's corrected sample size.
+    dof : int
+        The degrees of freedom.
+    p_value : float or None
+        None if there are no degrees of freedom.
+    """
+
+    discrepancy: float
+    statistic: float
     dof: int
-    p_value: float | None  # None where the model leaves no degrees of freedom
+    p_value: float | None
 
 
 def model_dof(p: int, q: int) -> int:
