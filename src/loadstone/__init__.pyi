@@ -12,6 +12,7 @@ from .estimators.choices import choose_n_factors as choose_n_factors
 from .estimators.choices import penalty_path as penalty_path
 from .estimators.hidden import hidden_covariates as hidden_covariates
 from .estimators.maximum_likelihood import FactorAnalysis as FactorAnalysis
+from .estimators.multi_view import MultiViewFactorAnalysis as MultiViewFactorAnalysis
 from .estimators.penalized import PenalizedFactorAnalysis as PenalizedFactorAnalysis
 from .model.alignment import align as align
 from .model.factor_model import FactorModel as FactorModel

@@ -1,12 +1,14 @@
 """A matrix that is handed back to the user, and worked out a part at a time so that it can be larger than memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from loadstone import memory
+from loadstone.matrix import Matrix
+from loadstone.matrix.products import COLUMNS, ROWS
 from loadstone.numerics.arrays import row_spans
 
 _PART_CELLS = (2**16, 2**23)  # the fewest and the most
@@ -39,6 +41,19 @@ class LabelledMatrix:
             some, every = np.arange(len(rows))[span], np.arange(len(columns))
             values = self.cells(some, every) if rows is samples else self.cells(every, some).T
             yield pd.DataFrame(values, rows[span], columns, copy=False)
+
+
+def cells_of(matrix: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return the values at these distinct positions, in their order."""
+    by_row, by_column = np.sort(rows), np.sort(columns)
+    part = matrix.take(by_row, ROWS).take(by_column, COLUMNS).to_numpy()
+    return part[np.ix_(np.searchsorted(by_row, rows), np.searchsorted(by_column, columns))]
+
+
+def frames(views: Mapping[str, LabelledMatrix], are_named: bool) -> pd.DataFrame | dict[str, pd.DataFrame]:
+    """Return one view's table, or those of a model of several views by name."""
+    tables = {str(name): matrix.to_frame() for name, matrix in views.items()}
+    return tables if are_named else tables.popitem()[1]
 
 
 def _spans(length: int, width: int) -> Iterator[slice]:

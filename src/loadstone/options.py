@@ -1,10 +1,20 @@
 """The options of `loadstone.analyze` and `loadstone fit`: each one's type, default, flag and help, in one place."""
 
-from collections.abc import Callable
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
+
+from loadstone.errors import InputError, listed
+
+# These may be a dict by view, whose key None stands for all the other views. The command line takes VIEW=VALUE.
+BY_VIEW = (
+    *("features", "feature_id_column", "samples_in", "layer"),
+    *("transform", "min_detected", "top", "sample_noise", "missing"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +99,39 @@ class Options:
     random_state: Annotated[int, Flag("N", "Seeds every random choice.", _number_or_word, "--seed")] = 0
     device: Annotated[str, Flag("D", "cpu, or cuda to fit on a GPU with CuPy or PyTorch.")] = "cpu"
     scheduler: Annotated[str | None, Flag("URL", "A Dask scheduler, to fit on its workers.")] = None
+
+    def by_view(self) -> dict[str, Mapping[Any, Any]]:
+        """Return the options that were given as a dict by view."""
+        return {name: value for name in BY_VIEW if isinstance(value := getattr(self, name), Mapping)}
+
+    def of_view(self, view: str | None) -> "Options":
+        """The options as they hold for one view."""
+        own = {name: for_view(values, view, getattr(Options, name)) for name, values in self.by_view().items()}
+        return replace(self, **own)
+
+
+class Unnamed(str):
+    """The name of a view that the user did not name."""
+
+    @classmethod
+    def of(cls, source: Any) -> "Unnamed":
+        """Name a file by its stem, and anything else "data"."""
+        name = Path(source).name if isinstance(source, str | os.PathLike) else ""
+        return cls(re.sub(r"[:\\=,]", "_", Path(re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", name)).stem) or "data")
+
+
+def for_view(option: Any, view: str | None, default: Any = None) -> Any:
+    """Return one view's value of an option that may be a dict by view."""
+    return option.get(view, option.get(None, default)) if isinstance(option, Mapping) else option
+
+
+def require_views(options: Mapping[str, Any], views: Collection[str]) -> None:
+    """Refuse any of these options that is given for a view which there is not."""
+    for name, option in options.items():
+        if isinstance(option, Mapping) and (unknown := [repr(key) for key in option if key not in (None, *views)]):
+            raise InputError(
+                f"{name} is given for {listed(unknown)}, which is not among the views: {listed(list(map(str, views)))}."
+            )
 
 
 def declared(cls: type) -> dict[str, Any]:

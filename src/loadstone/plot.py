@@ -16,6 +16,7 @@ from loadstone.report.figures import factors as _factors
 from loadstone.report.figures import features as _features
 from loadstone.report.figures import gaps as _gaps
 from loadstone.report.figures import samples as _samples
+from loadstone.report.figures import views as _views
 from loadstone.report.figures.style import MUTED, Figure, no_factors
 from loadstone.report.figures.survival import scores_against
 from loadstone.report.figures.traits import trait_column
@@ -30,6 +31,7 @@ __all__ = [
     "feature_heatmap",
     "pca_contrast",
     "sample_misfit",
+    "samples_by_view",
     "scores",
     "scores_by_trait",
     "sparsity_path",
@@ -37,6 +39,7 @@ __all__ = [
     "top_features",
     "unique_variances",
     "variance",
+    "variance_by_view",
 ]
 
 _TITLE_ROOM, _NOTE_ROOM, _LABEL_ROOM = 56, 24, 100  # pixels
@@ -67,15 +70,43 @@ def _of_the_page(build: Callable[[Results], Figure]) -> Callable[[Results], go.F
     return _as_plotly(draw)
 
 
-spectrum = _of_the_page(_factors.spectrum)
 variance = _of_the_page(_factors.variance)
 associations = _of_the_page(_factors.associations)
 factor_correlations = _of_the_page(_factors.factor_correlations)
 sparsity_path = _of_the_page(_factors.sparsity_path)
 unique_variances = _of_the_page(_features.unique_variances)
-detection = _of_the_page(_gaps.detection)
 sample_misfit = _of_the_page(_samples.sample_misfit)
 pca_contrast = _of_the_page(_features.pca_contrast)
+samples_by_view = _of_the_page(_views.samples_by_view)
+variance_by_view = _of_the_page(_views.variance_by_view)
+
+
+@_as_plotly
+def spectrum(analysis: Results, view: str | None = None) -> Figure:
+    """The leading eigenvalues against the line that noise would reach.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        From `analyze` or `load`.
+    view : str, optional
+        One of several views. By default the first.
+    """
+    return _factors.spectrum(analysis, view)
+
+
+@_as_plotly
+def detection(analysis: Results, view: str | None = None) -> Figure:
+    """The share of values that are seen at each level, and the curve that the fit used.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        From `analyze` or `load`.
+    view : str, optional
+        One of several views. By default the first.
+    """
+    return _gaps.detection(analysis, view)
 
 
 @_as_plotly

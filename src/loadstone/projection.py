@@ -1,5 +1,6 @@
 """Scores and values of new samples, by all that was learned from the training samples and by nothing else."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,25 +11,27 @@ from loadstone import notes
 from loadstone.dataset.design import Design
 from loadstone.dataset.standardization import Scaling
 from loadstone.dataset.views import Dataset, View
-from loadstone.errors import InputError, counted, examples
+from loadstone.errors import InputError, counted, examples, listed
+from loadstone.fitting.bridges import Bridges
 from loadstone.fitting.scorer import Scorer
-from loadstone.labelled_matrix import LabelledMatrix
+from loadstone.labelled_matrix import LabelledMatrix, cells_of
 from loadstone.matrix import Matrix, as_matrix
-from loadstone.matrix.products import COLUMNS, ROWS
+from loadstone.matrix.products import COLUMNS
+from loadstone.matrix.tiles import Tile, tiles_of
 from loadstone.memory import require_memory
 from loadstone.model.orientation import factor_names
 from loadstone.numerics.arrays import symmetric_root
 from loadstone.numerics.devices import Array, like, namespace
 from loadstone.numerics.outliers import upper_fence
+from loadstone.preprocessing.counterparts import LEAST_OVERLAP, counterparts
 from loadstone.preprocessing.feature_keys import FeatureKeys
 from loadstone.preprocessing.same_scale import on_same_scale
 from loadstone.preprocessing.steps import Preprocessing
 from loadstone.reading.profiles import Profiles
-from loadstone.reading.read import read
 from loadstone.reading.tidying import as_in_training
+from loadstone.reading.views import read_views
 from loadstone.results import Results
 
-LEAST_OVERLAP = 0.2  # of the features that the model uses
 _BYTES_PER_SAMPLE = 80  # beside two copies of its scores
 _LEAST_NOISE = 0.1  # of a feature's variance, so that a pair of duplicates does not rule the embedding
 _FAR = 100  # standard deviations
@@ -42,7 +45,11 @@ class NewSamples:
     dataset: Dataset  # with its features in the order in which they came
     positions: np.ndarray  # where each of those is among the model's
     scorer: Scorer  # for those features
-    samples_in: str  # as in `Profiles`
+    samples_in: dict[str, str]  # as in `Profiles`, for each of the model's views that was given
+
+    def layout(self, view: str) -> str:
+        """Where a view's table had its samples, or else where the first table had them."""
+        return self.samples_in.get(view) or next(iter(self.samples_in.values()))
 
     def capped(self, training: pd.DataFrame) -> Dataset:
         """The dataset with no value far beyond those of the `training` samples, which are `Results.samples`."""
@@ -54,8 +61,18 @@ class NewSamples:
 class Projector:
     """The two stored steps from values as they are read to scores."""
 
-    preprocessing: Preprocessing
+    views: Mapping[str, Preprocessing]  # by name, in the order of the features
     scorer: Scorer
+    bridges: Bridges | None = None  # between several views
+
+    @property
+    def fitted_keys(self) -> dict[str, FeatureKeys]:
+        """Those of each view's fitted features."""
+        return {name: steps.analysed_keys for name, steps in self.views.items()}
+
+    def span(self, view: str) -> slice:
+        """Where a view's fitted features are among all."""
+        return self.scorer.spans[list(self.views).index(view)]
 
     @property
     def embedding_weights(self) -> np.ndarray:
@@ -82,7 +99,7 @@ class Projector:
         if misfit:
             scores["misfit"], scores["poor_fit"] = misfits, poor
 
-        _warn_of_empty(ids[counts == 0], "scored 0")
+        warn_of_empty(ids[counts == 0], "scored 0")
         if poor.any():
             worst = ids[poor][np.argsort(-misfits[poor], kind="stable")]
             notes.warn(
@@ -92,101 +109,68 @@ class Projector:
             )
         return scores
 
-    def impute(self, new_data: Any, training: pd.DataFrame, **reading: Any) -> LabelledMatrix:
-        """Do the work of `Analysis.impute`. The arguments are as in `project`."""
-        new, factors = self.prepared(new_data, **reading), self.scorer.predictive()
-        ids = new.dataset.sample_ids
-        filled, predictors = new.scorer.imputed(new.dataset, new.capped(training))
-        _warn_of_empty(ids[new.dataset.matrix.masked().row_counts() == 0], "filled with the training samples' means")
-        coefficients = self.scorer.prediction(factors, predictors).right
-        sources = np.full(len(coefficients), -1)
-        sources[new.positions] = np.arange(len(new.positions))
-
-        def cells(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-            wanted, values = sources[columns], np.empty((len(rows), len(columns)))
-            values[:, wanted < 0] = predictors[rows] @ coefficients[columns[wanted < 0]].T
-            if (held := np.sort(wanted[wanted >= 0])).size:
-                part = filled.take(rows, ROWS).take(held, COLUMNS).to_numpy()
-                values[:, wanted >= 0] = part[:, np.searchsorted(held, wanted[wanted >= 0])]
-            return values
-
-        features = pd.Index(self.preprocessing.analysed_keys.ids)
-        return LabelledMatrix(sample_ids=ids, feature_ids=features, cells=cells, samples_in=new.samples_in)
-
-    def correct(self, new_data: Any, results: Results, removed: list[str], **reading: Any) -> LabelledMatrix:
-        """Do the work of `Analysis.correct`, for the factors of these names. `reading` goes to `read`."""
+    def correct(self, new_data: Any, results: Results, removed: list[str], **reading: Any) -> dict[str, LabelledMatrix]:
+        """Do the work of `Analysis.correct`, for the factors of these names. `reading` goes to `read_views`."""
         new, q = self.prepared(new_data, **reading), results.n_factors
-        dataset, scorer, order = new.dataset, new.scorer, np.argsort(new.positions)
+        dataset, scorer = new.dataset, new.scorer
         scores = scorer.scores(new.capped(results.samples)) * results.factors.index.isin(removed)
         # The scorer has unshrunk loadings of uncorrelated factors, and after those the protected traits' effects.
         turn = np.linalg.pinv(symmetric_root(results.factor_covariance.to_numpy()), hermitian=True)
         left = np.hstack([scores @ turn, dataset.design.columns[:, 1:]])
         right = np.hstack([scorer.on_input_scale(scorer.factors).loadings[:, :q], scorer.scaling.coefficients[:, 1:]])
 
-        def cells(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-            held = np.sort(wanted := order[columns])
-            part = dataset.matrix.take(rows, ROWS).take(held, COLUMNS).to_numpy()[:, np.searchsorted(held, wanted)]
-            return np.asarray(part - left[rows] @ right[wanted].T)
+        def corrected(name: str, tile: Tile) -> LabelledMatrix:
+            rows, order = np.argsort(tile.rows), np.argsort(positions := new.positions[tile.columns])
 
-        features = pd.Index(self.preprocessing.analysed_keys.ids[new.positions[order]])
-        return LabelledMatrix(
-            sample_ids=dataset.sample_ids, feature_ids=features, cells=cells, samples_in=new.samples_in
-        )
+            def cells(i: np.ndarray, j: np.ndarray) -> np.ndarray:
+                values = cells_of(tile.matrix, rows[i], order[j])
+                return np.asarray(values - left[tile.rows[rows[i]]] @ right[tile.columns][order[j]].T)
+
+            features = pd.Index(self.fitted_keys[name].ids[positions[order] - self.span(name).start])
+            ids = dataset.sample_ids[tile.rows[rows]]
+            return LabelledMatrix(sample_ids=ids, feature_ids=features, cells=cells, samples_in=new.layout(name))
+
+        tiles = zip(new.samples_in, tiles_of(dataset.matrix), strict=True)
+        return {name: corrected(name, tile) for name, tile in tiles}
 
     def prepared(self, new_data: Any, **reading: Any) -> NewSamples:
-        """Read `new_data`, match their features to the model's, and preprocess them as in training."""
+        """Read `new_data`, match their views and features to the model's, and preprocess them as in training."""
         if isinstance(new_data, pd.Series):
             new_data = new_data.to_frame().T
-        profiles = read(new_data, known_features=self.preprocessing.keys.ids, **reading)
-        sources, present = self._matched(profiles.feature_ids)
-        n, q = len(profiles.sample_ids), self.scorer.score_map.shape[1]
-        require_memory(n * (_BYTES_PER_SAMPLE + 16 * q), f"Scoring {counted(n, 'sample')}", "Project them in parts.")
-        # A matrix cannot reorder its columns without a copy, so the model takes on their order.
-        order = present[np.argsort(sources[present])]
-        preprocessing, analysed = self.preprocessing.take(order), self.preprocessing.analysed
-        raw = as_matrix(profiles.values).take(sources[order], COLUMNS)
-        matrix, _ = preprocessing.apply(on_same_scale(preprocessing, raw, profiles.sample_ids))
+        is_joint, known = len(self.views) > 1, np.concatenate([steps.keys.ids for steps in self.views.values()])
+        study = read_views(new_data, known_features=known, splits=is_joint, **reading)
+        keys = {name: FeatureKeys.of(profiles.feature_ids) for name, profiles in study.views.items()}
+        tables = counterparts(keys, {view: steps.keys for view, steps in self.views.items()})
+        if unused := [name for name in keys if name not in tables.values()]:
+            notes.warn("unused views", f"Left out {listed(unused)}, for which the model has no view.")
+        given = {view: study.views[name] for view, name in tables.items()}
+        traits = study.samples[np.any([study.samples.index.isin(each.sample_ids) for each in given.values()], axis=0)]
+        ids, q = traits.index.rename("sample"), self.scorer.score_map.shape[1]
+        needed = len(ids) * (_BYTES_PER_SAMPLE + 16 * q)
+        require_memory(needed, f"Scoring {counted(len(ids), 'sample')}", "Project them in parts.")
 
-        fitted = (np.cumsum(analysed) - 1)[order[preprocessing.analysed]]
-        is_whole = np.array_equal(fitted, np.arange(analysed.sum()))
-        ids = profiles.sample_ids.rename("sample")
-        design = Design.of(len(ids), self._covariates(profiles), coding=self.scorer.coding)
-        dataset = Dataset((View(matrix, preprocessing.keys.ids[preprocessing.analysed]),), design, ids)
-        scorer = self.scorer if is_whole else self.scorer.restricted(fitted)
-        return NewSamples(dataset=dataset, positions=fitted, scorer=scorer, samples_in=profiles.samples_in)
+        views, positions = [], []
+        for name, profiles in given.items():
+            span = self.span(name)
+            with notes.about(name * is_joint):
+                view, fitted = _as_fitted(
+                    profiles, keys[tables[name]], self.views[name], self.scorer.scaling.take(span)
+                )
+            views.append(replace(view, name=name, rows=ids.get_indexer(profiles.sample_ids)) if is_joint else view)
+            positions.append(span.start + fitted)
+        fitted = np.concatenate(positions)
+        is_whole = np.array_equal(fitted, np.arange(len(self.scorer.scaling.deviations)))
+        design = Design.of(len(ids), self._covariates(traits), coding=self.scorer.coding)
+        return NewSamples(
+            dataset=Dataset(tuple(views), design, ids),
+            positions=fitted,
+            scorer=self.scorer if is_whole else self.scorer.restricted(fitted),
+            samples_in={name: profiles.samples_in for name, profiles in given.items()},
+        )
 
-    def _matched(self, ids: pd.Index) -> tuple[np.ndarray, np.ndarray]:
-        """Return where each stored feature is among `ids` (−1 if nowhere), and the positions of those that are."""
-        stored = self.preprocessing
-        sources = stored.keys.positions_in(FeatureKeys.of(ids))
-        used = np.flatnonzero(stored.analysed)[self.scorer.scaling.active]
-        absent = stored.keys.ids[used[sources[used] < 0]]
-        if (shared := len(used) - len(absent)) < LEAST_OVERLAP * len(used):
-            others = np.delete(np.asarray(ids), sources[sources >= 0])
-            raise InputError(
-                f"The data hold only {shared:,} of the model's {counted(len(used), 'feature')}, and it needs "
-                f"{LEAST_OVERLAP:.0%} of them. The model has ids like {examples(absent[:3])}, and the data have "
-                f"{examples(others[:3] if len(others) else ids[:3])}. Use the same kind of id, check which way round "
-                "the table is, or fit again on the features that both have."
-            )
-        if len(absent):
-            notes.warn(
-                "absent features",
-                f"The data lack {len(absent):,} of the model's {counted(len(used), 'feature')}, "
-                f"treated as missing: {examples(absent)}.",
-            )
-        present = np.flatnonzero(sources >= 0)
-        if (repeated := stored.keys.copies[present] > 1).any() and (np.diff(sources[present]) < 0).any():
-            notes.warn(
-                "repeated features",
-                "The features are in another order than in training. Those that share an id "
-                f"({examples(np.unique(stored.keys.ids[present[repeated]]))}) are matched first to first, and so on.",
-            )
-        return sources, present
-
-    def _covariates(self, profiles: Profiles) -> pd.DataFrame | None:
+    def _covariates(self, traits: pd.DataFrame) -> pd.DataFrame | None:
         names = self.scorer.coding.names()
-        traits = profiles.sample_annotations.rename(columns=str)
+        traits = traits.rename(columns=str)
         if absent := [name for name in names if name not in traits]:
             raise InputError(
                 f"The model removes the effects of {examples(names)}, but these samples have no {examples(absent)}. "
@@ -206,7 +190,51 @@ class Projector:
         return (dof + 2) / max(n, 3) * upper_fence(training_misfit, _POOR_RATIO, _POOR_DEVIATIONS, extra)
 
 
-def _warn_of_empty(ids: pd.Index, outcome: str) -> None:
+def _as_fitted(
+    profiles: Profiles, keys: FeatureKeys, stored: Preprocessing, scaling: Scaling
+) -> tuple[View, np.ndarray]:
+    """Preprocess one view. Also return where each of its features is among those that were fitted."""
+    sources, present = _matched(keys, stored, scaling)
+    # A matrix cannot reorder its columns without a copy, so the model takes on their order.
+    order = present[np.argsort(sources[present])]
+    preprocessing = stored.take(order)
+    raw = as_matrix(profiles.values).take(sources[order], COLUMNS)
+    matrix, _ = preprocessing.apply(on_same_scale(preprocessing, raw, profiles.sample_ids))
+    fitted = (np.cumsum(stored.analysed) - 1)[order[preprocessing.analysed]]
+    return View(matrix, preprocessing.keys.ids[preprocessing.analysed]), fitted
+
+
+def _matched(keys: FeatureKeys, stored: Preprocessing, scaling: Scaling) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each stored feature is among `keys` (−1 if nowhere), and the positions of those that are."""
+    sources = stored.keys.positions_in(keys)
+    used = np.flatnonzero(stored.analysed)[scaling.active]
+    absent = stored.keys.ids[used[sources[used] < 0]]
+    if (shared := len(used) - len(absent)) < LEAST_OVERLAP * len(used):
+        others = np.delete(keys.ids, sources[sources >= 0])
+        raise InputError(
+            f"The data hold only {shared:,} of the model's {counted(len(used), 'feature')}, and it needs "
+            f"{LEAST_OVERLAP:.0%} of them. The model has ids like {examples(absent[:3])}, and the data have "
+            f"{examples(others[:3] if len(others) else keys.ids[:3])}. Use the same kind of id, check which way round "
+            "the table is, or fit again on the features that both have."
+        )
+    if len(absent):
+        notes.warn(
+            "absent features",
+            f"The data lack {len(absent):,} of the model's {counted(len(used), 'feature')}, "
+            f"treated as missing: {examples(absent)}.",
+        )
+    present = np.flatnonzero(sources >= 0)
+    if (repeated := stored.keys.copies[present] > 1).any() and (np.diff(sources[present]) < 0).any():
+        notes.warn(
+            "repeated features",
+            "The features are in another order than in training. Those that share an id "
+            f"({examples(np.unique(stored.keys.ids[present[repeated]]))}) are matched first to first, and so on.",
+        )
+    return sources, present
+
+
+def warn_of_empty(ids: pd.Index, outcome: str) -> None:
+    """Name any samples that have no value, and say what became of them."""
     if len(ids):
         notes.warn(
             "empty samples", f"No value is observed in {counted(len(ids), 'sample')}, {outcome}: {examples(ids)}."

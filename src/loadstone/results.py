@@ -75,6 +75,7 @@ class Results:
     covariates: Annotated[DataFrame | None, Table("sample", file=_covariates, since=2)] = None
     protected: Annotated[DataFrame | None, Table(since=2)] = None  # each factor's share that goes with each such trait
     p_values: Annotated[DataFrame | None, Table(since=2)] = None  # of those traits: trait, stage, up_to and count
+    views: Annotated[DataFrame | None, Table(file=lambda r: r.views if r.has_views else None, since=2)] = None
     verdict: tuple[str, ...]  # a few plain sentences
     run: dict[str, Any]  # the contents of run.json
 
@@ -82,6 +83,16 @@ class Results:
     def n_factors(self) -> int:
         """The number of factors, q."""
         return len(self.factors)
+
+    @property
+    def has_views(self) -> bool:
+        """Whether there are several views."""
+        return len(self.view_names) > 1
+
+    @property
+    def view_names(self) -> list[str]:
+        """The names of the views. A model of version 1 has none."""
+        return [] if self.views is None else self.views.index.tolist()
 
     @property
     def is_oblique(self) -> bool:

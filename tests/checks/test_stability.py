@@ -34,7 +34,7 @@ def test_intervals_cover_the_planted_loadings():
 
 
 def test_a_subsample_is_stated_and_keeps_the_top_features(monkeypatch):
-    monkeypatch.setattr(replication, "subset_of", lambda shape, seed, density: subset_of(shape, seed, most=(60, 300)))
+    monkeypatch.setattr(replication, "subset_of", lambda shape, seed, **_: subset_of(shape, seed, most=(60, 300)))
     X = planted(120, 900, 2).X
     fit = ls.FactorAnalysis(2).fit(X)
     result = ls.stability(fit, X, 3)
@@ -68,7 +68,7 @@ def test_a_paired_design_is_split_by_pair_and_its_errors_are_right():
 
 
 def test_given_noise_variances_follow_a_subsample_of_features(monkeypatch):
-    monkeypatch.setattr(replication, "subset_of", lambda shape, seed, density: subset_of(shape, seed, most=(60, 300)))
+    monkeypatch.setattr(replication, "subset_of", lambda shape, seed, **_: subset_of(shape, seed, most=(60, 300)))
     truth = planted(60, 900, 2)
     fit = ls.PenalizedFactorAnalysis(2, weights=truth.noise**2, standardize=False).fit(truth.X)
     assert ls.stability(fit, truth.X, 2).replication.min() > 0.7

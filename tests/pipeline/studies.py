@@ -42,3 +42,18 @@ def cells(sizes=(300, 200, 100), p=500, seed=0, genes=0, markers=15, depth=1.0):
     rates *= depth * rng.lognormal(0, 0.3, (len(types), 1))
     X = labelled(rng.poisson(rng.gamma(10, rates / 10)).astype(float))
     return X, pd.Series([f"t{k}" for k in types], X.index, name="cell_type")
+
+
+# Which of three views each of four factors touches.
+ACTIVE = pd.DataFrame([[1, 1, 1, 0], [1, 1, 0, 0], [1, 0, 0, 1]], ["rna", "meth", "protein"], dtype=bool)
+
+
+def views(n=90, sizes=(240, 120, 40), absent=0.2, seed=0):
+    """Return three views with the same feature ids, of which two lack some samples, and the planted scores."""
+    rng = np.random.default_rng(seed)
+    scores, tables = labelled(rng.normal(size=(n, ACTIVE.shape[1]))), {}
+    for (name, active), p in zip(ACTIVE.iterrows(), sizes, strict=True):
+        loadings = rng.normal(size=(p, len(active))) * (rng.random((p, len(active))) < 0.35) * active.to_numpy()
+        values = labelled(scores.to_numpy() @ loadings.T + 0.7 * rng.normal(size=(n, p)))
+        tables[name] = values if name == "rna" else values[rng.random(n) >= absent]
+    return tables, scores

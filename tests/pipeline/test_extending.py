@@ -60,6 +60,6 @@ def test_a_table_is_one_declaration_and_older_models_lack_it(tmp_path):
 
 
 def test_every_keyword_is_an_option_of_the_command_with_the_same_default():
-    options = {option.name: option.default for option in app.commands["fit"].params}
+    options = app.commands["fit"].make_context("fit", ["x.tsv", "--out", "results"]).params
     _, *keywords = inspect.signature(ls.analyze).parameters.values()
     assert {each.name: each.default for each in keywords}.items() <= options.items()

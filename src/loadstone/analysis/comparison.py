@@ -8,7 +8,8 @@ import pandas as pd
 from loadstone.analysis.result import Analysis
 from loadstone.errors import InputError, counted, examples
 from loadstone.model.alignment import align
-from loadstone.projection import LEAST_OVERLAP
+from loadstone.options import Unnamed
+from loadstone.preprocessing.counterparts import LEAST_OVERLAP, counterparts
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -25,14 +26,19 @@ class Comparison:
 
 def compare(first: Analysis, second: Analysis) -> Comparison:
     """Match the factors one to one, for the largest total congruence of their standardised loadings."""
-    keys, others = (fit.projector.preprocessing.analysed_keys for fit in (first, second))
-    positions = keys.positions_in(others)
+    ours, theirs = first.projector.fitted_keys, second.projector.fitted_keys
+    starts = [dict(zip(fit.projector.views, fit.projector.scorer.starts, strict=True)) for fit in (first, second)]
+    positions, comparable = np.full(len(first.loadings), -1), 0
+    for view, other in counterparts({Unnamed(name): keys for name, keys in theirs.items()}, ours).items():
+        own = ours[view].positions_in(theirs[other])
+        positions[starts[0][view] + np.flatnonzero(own >= 0)] = starts[1][other] + own[own >= 0]
+        comparable += min(len(own), len(theirs[other].ids))
     shared = np.flatnonzero(positions >= 0)
-    if len(shared) < max(LEAST_OVERLAP * min(len(keys.ids), len(others.ids)), 2):
+    if len(shared) < max(LEAST_OVERLAP * comparable, 2):
         how_many = f"only {counted(len(shared), 'feature')}" if len(shared) else "no features"
         raise InputError(
             f"The two fits share {how_many}. The first has ids like "
-            f"{examples(keys.ids[:3])}, and the second like {examples(others.ids[:3])}. "
+            f"{examples(first.loadings.index[:3])}, and the second like {examples(second.loadings.index[:3])}. "
             "Fit both with the same kind of id."
         )
     found = align(_standardized(second)[positions[shared]], _standardized(first)[shared])

@@ -19,26 +19,31 @@ from loadstone.fitting.path import path_of
 from loadstone.fitting.penalized import Penalized
 from loadstone.matrix import as_matrix
 from loadstone.matrix.products import ROWS
-from loadstone.matrix.subsets import Subset, subset_of
+from loadstone.matrix.subsets import Subset
 from loadstone.numerics.arrays import largest
 from loadstone.selection.n_factors import MOST_FACTORS, FactorCount
 from loadstone.selection.other_rules import OtherRules
 from loadstone.selection.rules import RULES, count_factors, subset_for_rules
 
 _CONTEXT_SHARE = 0.25  # on more, the other rules would take longer than all the rest of the run
-_CARD_SAMPLES, _CARD_FEATURES = 300, 20
+_CARD_FEATURES = 20
 _AT_LIMIT = "It stopped at its limit, and there may be more."
 T = TypeVar("T")
 
 
-def context_tables(fit: Fit, dataset: Dataset, method: Method, record: dict[str, Any]) -> dict[str, Any]:
-    """Return those tables of `Results` for a fit that `method` made, and add their figures to `record`."""
+def context_tables(
+    fit: Fit, dataset: Dataset, method: Method, rows: np.ndarray, record: dict[str, Any]
+) -> dict[str, Any]:
+    """Return those tables of `Results` for one view of a fit that `method` made, and add their figures to `record`.
+
+    The cards show the samples at these `rows`.
+    """
     matrix, seed = dataset.matrix, method.seed
     # Beside a given number of factors the default rule is context too, and not worth many passes over a file.
     count = fit.count or (count_factors(dataset, seed=seed, missing=method.missing) if matrix.in_memory else None)
     # The other rules, the path and PCA decide nothing. So on large data they share one subsample.
     subset = subset_for_rules(matrix.shape, dataset.design, seed, _CONTEXT_SHARE)
-    top = _shown_cells(fit, matrix.shape, seed)
+    top = Subset(rows=rows, columns=_shown_features(fit), of=matrix.shape)
     with progress.task("Measuring the samples"):
         sums, *parts = matrix.compute(sample_sums(), subset.cells(matrix.axis), top.cells(matrix.axis))
         values, shown = (cells if matrix.axis == ROWS else cells.T for cells in parts)
@@ -110,7 +115,6 @@ def _contrast_with_pca(fit: Fit, subset: Subset, part: Dataset) -> tuple[PcaComp
     return contrast(root, scorer.factors.loadings * units[:, None], is_sample=True), positions
 
 
-def _shown_cells(fit: Fit, shape: tuple[int, int], seed: int) -> Subset:
-    """Choose some samples, and each factor's top features."""
-    columns = np.unique([j for loadings in fit.loadings.T for j in largest(loadings, _CARD_FEATURES)]).astype(np.intp)
-    return replace(subset_of(shape, seed, most=(_CARD_SAMPLES, 1)), columns=columns)
+def _shown_features(fit: Fit) -> np.ndarray:
+    """Choose each factor's top features."""
+    return np.unique([j for loadings in fit.loadings.T for j in largest(loadings, _CARD_FEATURES)]).astype(np.intp)

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from loadstone import notes
 from loadstone.analysis.links import best_traits
 from loadstone.checks.artefacts import Artefacts
+from loadstone.checks.belonging import belongs
 from loadstone.checks.diagnosis import Diagnosis
 from loadstone.checks.grades import Evidence, agreement_lines, replication_line
 from loadstone.checks.replication import Stability, selected_loadings
@@ -24,7 +26,7 @@ def factor_table(
     dataset: Dataset,
     diagnosis: Diagnosis,
     halves: Stability | None,
-    artefacts: Artefacts | None,
+    artefacts: list[Artefacts | None],
     tables: dict[str, Any],
 ) -> pd.DataFrame:
     """Return `Results.factors`."""
@@ -53,9 +55,10 @@ def factor_table(
         "made_by": np.array([", ".join(names) for names in makers], dtype=object),
     }
     table = pd.DataFrame(columns, index)
-    is_technical, emptied = follow_counting(links, fit), fit.emptied
-    if artefacts:
-        is_technical |= hold_artefacts(artefacts, fit, diagnosis.scores, dataset.design.columns, tables["quality"])
+    belonging, emptied = belongs(tables["views"][index].to_numpy()), fit.emptied
+    is_technical = _are_technical(fit, dataset, artefacts, diagnosis.scores, links, tables["quality"], belonging)
+    if fit.parts:
+        table.insert(0, "views", [", ".join(tables["views"].index[column]) for column in belonging.T])
     evidence = (
         Evidence(
             is_empty=k in emptied,
@@ -72,6 +75,28 @@ def factor_table(
     )
     grades, reasons = np.array([each.graded() for each in evidence], dtype=object).reshape(-1, 2).T
     return table.assign(grade=grades, reason=reasons)
+
+
+def _are_technical(
+    fit: Fit,
+    dataset: Dataset,
+    artefacts: list[Artefacts | None],
+    scores: np.ndarray,
+    links: pd.DataFrame,
+    quality: pd.DataFrame,
+    belonging: np.ndarray,
+) -> np.ndarray:
+    """Judge the factors in each view. How one assay was measured cannot make a factor that another assay has too."""
+    is_technical = np.zeros(fit.n_factors, dtype=bool)
+    for view, own, found, mine in zip(dataset.views, fit.apart(), artefacts, belonging, strict=True):
+        prefix = f"{view.name}:" * bool(view.name)
+        judged = follow_counting(links, own, prefix)
+        if found:
+            measures = quality[[name for name in quality if name.startswith(prefix)]]
+            with notes.collected(pass_on=not prefix):  # that another fit would set it apart holds for one view alone
+                judged |= hold_artefacts(found, own, scores, dataset.design.columns, measures)
+        is_technical |= judged & mine & (belonging.sum(axis=0) == 1)
+    return is_technical
 
 
 def _top_features(loadings: np.ndarray, names: np.ndarray) -> str:

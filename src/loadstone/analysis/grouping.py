@@ -88,6 +88,8 @@ def with_replicates(dataset: Dataset, pairs: np.ndarray, choice: Any) -> Dataset
 
 def are_single_cells(dataset: Dataset) -> bool:
     """Tell whether the samples look like cells, by their ids, their sheet or how few features each one shows."""
+    if len(dataset.views) > 1:
+        return any(map(are_single_cells, dataset.apart()))
     n, detected = len(dataset.traits), dataset.view.quality.get("share_detected")
     is_sparse = detected is not None and np.median(detected) < (
         _IN_MANY_CELLS if n > _MANY_CELLS else _DETECTED_IN_CELLS

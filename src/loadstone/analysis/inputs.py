@@ -1,35 +1,48 @@
 """From the options to a dataset and a method, with all that can be refused before the fit."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from loadstone import notes
+import numpy as np
+import pandas as pd
+
+from loadstone import memory, notes
 from loadstone.analysis.annotations import chosen_columns, plain, with_categories, with_coded_groups
 from loadstone.dataset.design import Design
-from loadstone.dataset.views import Dataset
-from loadstone.errors import InputError, counted, is_number, require_choice, require_count
+from loadstone.dataset.views import Dataset, View
+from loadstone.errors import InputError, counted, examples, is_number, listed, require_choice, require_count
 from loadstone.fitting import Method
+from loadstone.fitting.joint import Joint
 from loadstone.fitting.maximum_likelihood import MaximumLikelihood
 from loadstone.fitting.penalized import Penalized
 from loadstone.matrix import Matrix
 from loadstone.meaning.gene_matching import match_gene_sets
 from loadstone.model.rotation import ROTATIONS
-from loadstone.options import Options
+from loadstone.options import Options, require_views
 from loadstone.preprocessing.empty_samples import FEWEST_SAMPLES, without_empty_samples
+from loadstone.preprocessing.recognition import MANY_FEATURES
 from loadstone.preprocessing.steps import TRANSFORMS, Preprocessing, prepare
 from loadstone.priors import prior_named
 from loadstone.reading.feature_names import display_names
+from loadstone.reading.overlap import require_overlap
 from loadstone.reading.profiles import Profiles
-from loadstone.reading.read import read, read_gene_sets
+from loadstone.reading.read import read_gene_sets
+from loadstone.reading.views import Study, read_views, source_paths
 
 GeneSets = Mapping[str, Sequence[str]]
 
 
+def require_valid(options: Options) -> None:
+    """Check the options that need no data, for each view that any of them names."""
+    for view in {None}.union(*options.by_view().values()):
+        method_of(options.of_view(view))
+
+
 def method_of(options: Options) -> Method:
-    """Check the options that need no data, and return the method that they ask for."""
+    """Check one view's options, and return the method that they ask for."""
     require_choice("rotation", options.rotation, ("auto", *ROTATIONS, "none", None))
     require_choice("transform", options.transform, TRANSFORMS)
     require_choice("sample_noise", options.sample_noise, ("auto", "equal", "estimate"))
@@ -60,8 +73,7 @@ def method_of(options: Options) -> Method:
 def input_paths(options: Options) -> tuple[Path, ...]:
     """Return the files among the things that an analysis reads."""
     sources = options.data, options.samples, options.features, options.gene_sets
-    found = (source.source if isinstance(source, Profiles) else source for source in sources)
-    return tuple(Path(each).expanduser().absolute() for each in found if isinstance(each, str | os.PathLike))
+    return tuple(path for each in sources for path in source_paths(each))
 
 
 def gene_sets_of(source: Any) -> GeneSets | None:
@@ -73,9 +85,9 @@ def gene_sets_of(source: Any) -> GeneSets | None:
     return source
 
 
-def read_profiles(options: Options) -> Profiles:
-    """Read the matrix and its sheets, and settle the annotations' types."""
-    profiles = read(
+def read_study(options: Options) -> Study:
+    """Read the views and their sheets, and settle the annotations' types."""
+    study = read_views(
         options.data,
         samples=options.samples,
         features=options.features,
@@ -84,42 +96,104 @@ def read_profiles(options: Options) -> Profiles:
         sample_id_column=options.sample_id_column,
         feature_id_column=options.feature_id_column,
     )
-    n, p = profiles.values.shape
-    if n < FEWEST_SAMPLES or p < 2:
-        raise InputError(
-            f"The data hold {counted(n, 'sample')} and {counted(p, 'feature')}, but factors need at least "
-            f"{FEWEST_SAMPLES} samples and 2 features. If the table was read the wrong way round, set --samples-in."
-        )
-    for text in profiles.notes:  # they may have been read before
-        notes.remark("reading", text)
-    for note in profiles.set_aside:
-        notes.tell(note)
-    traits = with_categories(plain(profiles.sample_annotations), options.categorical)
+    require_views(options.by_view(), study.views)
+    for name, profiles in study.views.items():
+        n, p = profiles.values.shape
+        if n < FEWEST_SAMPLES or p < 2:
+            holder = f"The view {name} holds" if study.label(name) else "The data hold"
+            raise InputError(
+                f"{holder} {counted(n, 'sample')} and {counted(p, 'feature')}, but factors need at least "
+                f"{FEWEST_SAMPLES} samples and 2 features. If the table was read the wrong way round, set --samples-in."
+            )
+    require_overlap({name: profiles.sample_ids for name, profiles in study.views.items()})
+    traits = with_categories(plain(study.samples), options.categorical)
     terms = chosen_columns(traits, options.covariates, "covariates")
     traits = with_coded_groups(traits, terms + chosen_columns(traits, options.protect, "protected traits"))
-    return replace(profiles, sample_annotations=traits, feature_annotations=plain(profiles.feature_annotations))
+    return replace(study, samples=traits.rename_axis("sample"))
+
+
+def require_room(study: Study, options: Options) -> None:
+    """Refuse results that would not fit in memory. The fit checks again once it has chosen the number of factors."""
+    sizes = ((len(profiles.feature_ids), options.of_view(name).top) for name, profiles in study.views.items())
+    n, p = len(study.samples), sum(min(size, int(top or size)) for size, top in sizes)
+    q = 1 if options.n_factors == "auto" else int(options.n_factors)
+    memory.require_room_for_results(n, p, min(q, n, p), method_of(options.of_view(None)).shrinks)
 
 
 def dataset_of(
-    raw: Matrix, move: Callable[[Matrix], Matrix], profiles: Profiles, gene_sets: GeneSets | None, options: Options
-) -> tuple[Dataset, Preprocessing]:
-    """Preprocess `raw`, which holds the values of `profiles`, label what is left and `move` it to its device."""
-    ids = profiles.sample_ids.rename("sample")
-    features = profiles.feature_annotations.set_axis(profiles.feature_ids.rename("feature"))
-    raw, rows, found = without_empty_samples(raw, ids, features.index)
-    ids, traits = ids[rows], profiles.sample_annotations.set_axis(ids).iloc[rows]
-    view, preprocessing = prepare(
-        raw,
-        ids,
-        features,
-        found,
-        transform=options.transform,
-        min_detected=options.min_detected,
-        top=options.top and int(options.top),
-    )
-    if gene_sets is not None:
-        match_gene_sets(view.feature_ids, gene_sets, view.annotations)  # refuses sets that name other genes
+    study: Study, place: Callable[[Any], Matrix], move: Callable[[Matrix], Matrix], options: Options
+) -> tuple[Dataset, dict[str, Preprocessing]]:
+    """Preprocess each view where `place` puts it, label what is left and `move` it to its device."""
+    views, held, steps = [], {}, {}
+    for name, profiles in study.views.items():
+        with notes.about(label := study.label(name)):
+            view, held[name], steps[name] = _view_of(place(profiles.values), profiles, options.of_view(name), label)
+            views.append(replace(view, matrix=move(view.matrix)))
+    is_held = np.any([study.samples.index.isin(ids) for ids in held.values()], axis=0)
+    traits = study.samples[is_held]
+    if len(views) > 1:
+        require_overlap(held)
+        views = [replace(view, rows=traits.index.get_indexer(held[view.name])) for view in views]
+        if len(lost := study.samples.index[~is_held]):
+            notes.warn("step", f"Set aside {counted(len(lost), 'sample')} that no view holds: {examples(lost)}.")
+            notes.set_aside("no view holds it", samples=lost)
     covariates = chosen_columns(traits, options.covariates, "covariates")
-    design = Design.of(len(ids), traits[covariates] if covariates else None)
-    view = replace(view, matrix=move(view.matrix), feature_names=display_names(view.annotations))
-    return Dataset((view,), design, ids, traits), preprocessing
+    design = Design.of(len(traits), traits[covariates] if covariates else None)
+    return Dataset(tuple(views), design, traits.index, traits), steps
+
+
+def _view_of(raw: Matrix, profiles: Profiles, options: Options, name: str) -> tuple[View, pd.Index, Preprocessing]:
+    """Preprocess `raw`, which holds the values of `profiles`. Also return the ids of the samples that are left."""
+    ids = profiles.sample_ids.rename("sample")
+    features = plain(profiles.feature_annotations).set_axis(profiles.feature_ids.rename("feature"))
+    raw, rows, found = without_empty_samples(raw, ids, features.index, may_be_absent=bool(name))
+    chosen: Any = {"transform": options.transform, "min_detected": options.min_detected}
+    view, steps = prepare(raw, ids[rows], features, found, top=options.top and int(options.top), **chosen)
+    view = replace(view, name=name, feature_names=display_names(view.annotations), is_binary=steps.is_binary)
+    if name and view.is_binary:  # the share of ones is the biology: a cell's methylation, or a tumour's burden
+        notes.remark("appearance", "The values are all 0 or 1, so filled values will be probabilities.")
+        view = replace(view, quality={}, summaries=())
+    return view, ids[rows], steps
+
+
+def method_for(dataset: Dataset, views: Collection[str], options: Options) -> Method:
+    """Return the method that the options ask for, now that the data are known."""
+    own: dict[str, Any] = {}
+    # A test beside hidden covariates gives every sample the same weight, so there a noisy one is worth a factor.
+    is_tested = bool(chosen_columns(dataset.traits, options.protect, "protected traits"))
+    for name, view in zip(views, dataset.views, strict=True):
+        chosen = options.of_view(name)
+        is_telling = view.matrix.shape[1] >= MANY_FEATURES and not (is_tested or (view.name and view.is_binary))
+        noise = chosen.sample_noise if chosen.sample_noise != "auto" else "estimate" if is_telling else "equal"
+        own[name] = {"sample_noise": noise, "missing": chosen.missing}
+    method = replace(method_of(chosen), **own[name])
+    if len(own) == 1:
+        return method
+    if options.penalty not in (None, "adaptive") or options.rotation != "auto":
+        asked = f"the rotation {options.rotation!r}" if options.rotation != "auto" else f"penalty {options.penalty!r}"
+        raise InputError(
+            f"Several views cannot be fitted with {asked}. Their fit learns a sparse prior for each factor in each "
+            "view, which also sets the rotation. Leave the option out, or fit one view at a time."
+        )
+    is_weighted = any(each["sample_noise"] == "estimate" for each in own.values())
+    shared: Any = {name: getattr(method, name) for name in ("n_factors", "standardize", "seed")}
+    return Joint(own_options=own, sample_noise="estimate" if is_weighted else "equal", **shared)
+
+
+def sets_of_views(dataset: Dataset, gene_sets: GeneSets | None) -> dict[str, GeneSets]:
+    """Return the sets under the name of each view whose features they name. Refuse sets that name those of none."""
+    if gene_sets is None:
+        return {}
+    named, refusals = [], []
+    for view in dataset.views:
+        try:
+            with notes.about(view.name):
+                match_gene_sets(view.feature_ids, gene_sets, view.annotations)
+            named.append(view.name)
+        except InputError as error:
+            refusals.append(error)
+    if not named:
+        raise refusals[0]
+    if others := [view.name for view in dataset.views if view.name not in named]:
+        notes.remark("reading", f"The gene sets are tested in {listed(named)}, and name too few of {listed(others)}.")
+    return dict.fromkeys(named, gene_sets)

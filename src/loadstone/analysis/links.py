@@ -22,12 +22,14 @@ from loadstone.meaning.confounding import confounded_traits
 from loadstone.meaning.enrichment import enrich, factor_strengths
 from loadstone.meaning.strata import lone_groups
 from loadstone.meaning.traits import encode
+from loadstone.model.orientation import factor_names
 
 _ENRICHMENT = {
     **dict.fromkeys(["factor", "end", "gene_set"], object),
     **{"p_value": float, "q_value": float, "size": int, "overlap": int, "fold_enrichment": float},
     "leading_genes": object,
 }
+_SET_FIGURES = ("id_column", "n_matched", "n_genes", "n_sets", "assumption")
 _MUCH_REMOVED = 0.3  # of a trait's variation; one of the three contrasts among four levels passes
 _RESIDUAL_SAMPLES = (50, 500)  # the least and the most that show how a set's genes correlate
 
@@ -37,7 +39,7 @@ def link_tables(
     dataset: Dataset,
     tables: dict[str, Any],
     outcomes: dict[str, str],
-    gene_sets: GeneSets | None,
+    gene_sets: dict[str, GeneSets],
     record: dict[str, Any],
 ) -> dict[str, Any]:
     """Test the factors and the modules against all that is known. `record` learns what the verdict needs beside."""
@@ -72,7 +74,7 @@ def link_tables(
         "associations": associations(tables["scores"]),
         "module_associations": associations(tables["module_scores"]),
         "confounded_traits": confounded_traits(dataset.traits.drop(columns=list(own))),
-        "enrichment": _enrichment(fit, dataset, tables["loadings"], gene_sets, record),
+        "enrichment": _enrichment(fit, dataset, gene_sets, record),
     }
 
 
@@ -116,19 +118,33 @@ def _one_group_factors(scores: pd.DataFrame, dataset: Dataset) -> dict[str, str]
     return found
 
 
-def _enrichment(
-    fit: Fit, dataset: Dataset, loadings: pd.DataFrame, gene_sets: GeneSets | None, record: dict[str, Any]
-) -> pd.DataFrame:
-    if gene_sets is None or not fit.loadings.any():
+def _enrichment(fit: Fit, dataset: Dataset, gene_sets: dict[str, GeneSets], record: dict[str, Any]) -> pd.DataFrame:
+    """Test the sets in each view that they are given for, against that view's own genes."""
+    found, names = {}, np.array(factor_names(fit.n_factors))
+    for own, part in zip(fit.apart(), dataset.apart(), strict=True):
+        if (view := part.view).name in gene_sets and own.loadings.any():
+            active = own.scaling.active
+            strengths, _ = factor_strengths(
+                own.unshrunk_loadings[active], own.unique_variances[active], part.design.dof
+            )
+            loadings = pd.DataFrame(own.loadings[active], view.feature_ids[active], names.tolist(), copy=False)
+            with notes.about(view.name):
+                residuals = _residuals(own, part)
+            found[view.name] = enrich(
+                loadings, residuals, strengths, gene_sets[view.name], view.annotations.iloc[active]
+            )
+    if not found:
         record["enrichment"] = None
         return pd.DataFrame(columns=list(_ENRICHMENT)).astype(_ENRICHMENT)
-    active = fit.scaling.active
-    strengths, _ = factor_strengths(fit.unshrunk_loadings[active], fit.unique_variances[active], dataset.design.dof)
-    annotations = dataset.view.annotations.iloc[active]
-    found = enrich(loadings.iloc[active], _residuals(fit, dataset), strengths, gene_sets, annotations)
-    figures = ("id_column", "n_matched", "n_genes", "n_sets", "assumption")
-    record["enrichment"] = {name: getattr(found, name) for name in figures}
-    return found.table
+    figures = {name: {key: getattr(each, key) for key in _SET_FIGURES} for name, each in found.items()}
+    record["enrichment"] = max(figures.values(), key=lambda each: each["n_matched"])
+    if not fit.parts:
+        return found[""].table
+    for name, each in figures.items():
+        record["views"][name]["enrichment"] = each
+    table = pd.concat([each.table.assign(view=name) for name, each in found.items()], ignore_index=True)
+    order = np.lexsort((table["p_value"], pd.Index(names).get_indexer(table["factor"])))
+    return table.iloc[order].reset_index(drop=True)
 
 
 def _residuals(fit: Fit, dataset: Dataset) -> np.ndarray:

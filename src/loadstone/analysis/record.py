@@ -2,7 +2,9 @@
 
 import hashlib
 import platform
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,32 +17,55 @@ from loadstone.checks.diagnosis import Diagnosis
 from loadstone.checks.replication import Stability
 from loadstone.fitting import Fit
 from loadstone.notes import PREPROCESSING, Note
-from loadstone.options import Options, declared
+from loadstone.options import BY_VIEW, Options, declared
+from loadstone.preprocessing.steps import Preprocessing
 from loadstone.reading.profiles import Profiles
+from loadstone.reading.views import Study
 from loadstone.saving.folder import checksum
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas")
 _NOTES = {"read_notes": ("reading",), "preprocessing_notes": PREPROCESSING, "subsample_notes": ("subsample",)}
 
 
+def input_record(study: Study, steps: Mapping[str, Preprocessing]) -> dict[str, Any]:
+    """Return the part of the record that says what was read. Several views each have their own, under "views"."""
+    of_file = cache(checksum)
+    views: dict[str, Any] = {
+        str(name): {
+            "input": profiles.source and profiles.source.name,
+            "input_checksum": _checksum(profiles, of_file),
+            "n_features_read": len(profiles.feature_ids),
+            "transform": steps[name].transform,
+        }
+        for name, profiles in study.views.items()
+    }
+    if len(views) == 1:
+        return views.popitem()[1]
+    files, sums = ([*dict.fromkeys(each[key] for each in views.values())] for key in ("input", "input_checksum"))
+    return {
+        "input": ", ".join(files if all(files) else views),
+        "input_checksum": hashlib.sha256("".join(sums).encode()).hexdigest() if all(sums) else None,
+        "n_features_read": sum(len(profiles.feature_ids) for profiles in study.views.values()),
+        "transform": "by view",
+        "views": views,
+    }
+
+
 def run_record(
-    fit: Fit, diagnosis: Diagnosis, halves: Stability | None, profiles: Profiles, options: Options, told: list[Note]
+    fit: Fit, diagnosis: Diagnosis, halves: Stability | None, options: Options, told: list[Note]
 ) -> dict[str, Any]:
     """Return the record of an analysis, as plain JSON values."""
     return {
         "command": _python_call(options),
         "versions": {"loadstone": __version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in _LIBRARIES},
-        "input": profiles.source and profiles.source.name,
-        "input_checksum": _checksum(profiles),
         "n_samples": len(diagnosis.scores),
         "n_features": len(fit.loadings),
-        "n_features_read": len(profiles.feature_ids),
         "scale": "standardised" if options.standardize else "centred",
         "covariates": fit.coding.names(),
         "sample_noise": fit.method.sample_noise,
         "n_factors": fit.n_factors,
-        "n_factors_rule": fit.count.method if fit.count else "given",
+        "n_factors_rule": "balanced" if fit.method.n_factors == "auto" else "given",
         "seed": fit.method.seed,
         "convergence": {"converged": bool(fit.converged), "n_iter": int(fit.n_iter)},
         **fit.record,
@@ -57,8 +82,10 @@ def run_record(
 def _python_call(options: Options) -> str:
     """Return the call as text, without the keywords that have their defaults. An object is named by its role."""
 
-    def shown(role: str) -> str:
-        value = getattr(options, role)
+    def shown(role: str, value: Any = ...) -> str:
+        value = getattr(options, role) if value is ... else value
+        if isinstance(value, dict) and role in ("data", *BY_VIEW):
+            return "{" + ", ".join(f"{view!r}: {shown(role, each)}" for view, each in value.items()) + "}"
         value = str(value) if isinstance(value, Path) else value.item() if isinstance(value, np.generic) else value
         listed = role != "data" and isinstance(value, list | tuple)
         return repr(value) if listed or isinstance(value, str | int | float | None) else role
@@ -67,11 +94,11 @@ def _python_call(options: Options) -> str:
     return f"loadstone.analyze({', '.join([shown('data'), *changed])})"
 
 
-def _checksum(profiles: Profiles) -> str | None:
+def _checksum(profiles: Profiles, of_file: Callable[[Path], str | None]) -> str | None:
     """Return the SHA-256 of the file, or else of the values if they are in this machine's memory."""
     values = profiles.values
     if profiles.source is not None and (profiles.source.is_file() or profiles.source.is_dir()):
-        return checksum(profiles.source)
+        return of_file(profiles.source)
     if not (sparse.issparse(values) or isinstance(values, np.ndarray)):
         return None
     digest = hashlib.sha256()

@@ -10,6 +10,8 @@ import pandas as pd
 from loadstone.analysis.anndata_slots import annotate
 from loadstone.analysis.correction import factors_to_remove
 from loadstone.errors import InputError, counted
+from loadstone.imputation import imputed
+from loadstone.labelled_matrix import frames
 from loadstone.projection import Projector
 from loadstone.results import Results
 from loadstone.saving.folder import MODEL, finish_interrupted
@@ -59,7 +61,7 @@ class Analysis(Results):
         """Return the (n, q) scores of new samples. A sample scores the same alone as among others.
 
         Features are matched by id, and absent ones count as missing. Absent features and samples that the model
-        fits poorly are named in warnings.
+        fits poorly are named in warnings. A model of several views takes any of them, in a dict or a MuData.
 
         Parameters
         ----------
@@ -80,7 +82,7 @@ class Analysis(Results):
         sample_id_column: str | None = None,
         samples_in: str | None = None,
         layer: str | None = None,
-    ) -> pd.DataFrame:
+    ) -> Any:
         """Return the preprocessed values with every gap filled. A sample gets the same alone as among others.
 
         Parameters
@@ -96,9 +98,12 @@ class Analysis(Results):
         -------
         DataFrame
             Samples by the model's features, on the scale after preprocessing. Absent features are predicted.
+            For several views it is a dict of those, with every sample in every view. A view that a sample lacks is
+            predicted from the others, and ``held_out_error`` in `views` says how well that works.
         """
         reading = {"samples": samples, "sample_id_column": sample_id_column, "samples_in": samples_in, "layer": layer}
-        return self.projector.impute(data, self.samples, **reading).to_frame()
+        views = imputed(self.projector, self.projector.prepared(data, **reading), self.samples)
+        return frames(views, self.has_views)
 
     def correct(
         self,
@@ -109,7 +114,7 @@ class Analysis(Results):
         sample_id_column: str | None = None,
         samples_in: str | None = None,
         layer: str | None = None,
-    ) -> pd.DataFrame:
+    ) -> Any:
         """Return the preprocessed values without some factors and the covariates. Protected effects stay in.
 
         This is for plots and clustering. A test needs the scores in its model instead, to count what they cost.
@@ -129,10 +134,11 @@ class Analysis(Results):
         -------
         DataFrame
             Samples by those of the model's features that the data have, on the scale after preprocessing.
-            Gaps stay gaps.
+            Gaps stay gaps. For several views it is a dict of those that were given, each with its own samples.
         """
         reading = {"samples": samples, "sample_id_column": sample_id_column, "samples_in": samples_in, "layer": layer}
-        return self.projector.correct(data, self, factors_to_remove(self.factors, remove), **reading).to_frame()
+        views = self.projector.correct(data, self, factors_to_remove(self.factors, remove), **reading)
+        return frames(views, self.has_views)
 
     def annotate(self, adata: Any, key: str = "loadstone") -> None:
         """Write the results into an AnnData, in place, joined by the names of its samples and features.
@@ -141,8 +147,9 @@ class Analysis(Results):
         ``varm["loadstone_loadings"]``, unique variances and communalities to `var`, and the table of factors to
         ``uns["loadstone"]``. `key` replaces "loadstone".
         A feature that was not fitted has zero loadings, and a sample that was not has NaN scores.
+        A MuData is annotated as a whole and in each modality. A dict of AnnData says which view each one is.
         """
-        annotate(self, self.projector.preprocessing.analysed_keys, self.projector.embedding_weights, adata, key)
+        annotate(self, self.projector, adata, key)
 
     def __repr__(self) -> str:
         sizes = (

@@ -41,8 +41,10 @@ def fit_tables(fit: Fit, dataset: Dataset, diagnosis: Diagnosis, halves: Stabili
 
 
 def _features(fit: Fit, dataset: Dataset) -> pd.DataFrame:
+    names = np.array([view.name for view in dataset.views], dtype=object)
     columns = {
         "name": dataset.view.feature_names,
+        **({"view": np.repeat(names, [view.matrix.shape[1] for view in dataset.views])} if fit.parts else {}),
         "unique_variance": fit.unique_variances,
         "communality": FactorModel(fit.loadings, fit.unique_variances, fit.factor_covariance).communalities,
         "mean": fit.mean,
@@ -57,4 +59,8 @@ def _samples(fit: Fit, dataset: Dataset, diagnosis: Diagnosis) -> pd.DataFrame:
         for position in np.unique(getattr(diagnosis, f"{flag}_samples")):
             flags[position] += f", {flag}" if flags[position] else flag
     weights = 1.0 if fit.sample_weights is None else fit.sample_weights
-    return pd.DataFrame({"weight": weights, "misfit": diagnosis.misfit, "flag": flags}, dataset.sample_ids)
+    table = pd.DataFrame({"weight": weights, "misfit": diagnosis.misfit, "flag": flags}, dataset.sample_ids)
+    for view, part in zip(dataset.views, fit.parts, strict=False):  # NaN where the view lacks the sample
+        own = 1.0 if part.sample_weights is None else part.sample_weights
+        table[f"{view.name}:weight"] = pd.Series(own, dataset.sample_ids[view.rows])
+    return table

@@ -30,7 +30,21 @@ def verdict(results: Results) -> tuple[str, ...]:
     carry = "carries" if len(factors) == 1 else "carry"
     amount = "under 1%" if share < 0.01 else f"{share:.0%}"
     opening = f"{counted(len(factors), 'factor')} {carry} {amount} of the variance{before} in {size}."
-    return (opening, *protection_sentences(results), *_trust(factors), *link_sentences(results))
+    return (opening, *protection_sentences(results), *_sharing(factors), *_trust(factors), *link_sentences(results))
+
+
+def _sharing(factors: pd.DataFrame) -> Iterator[str]:
+    """Say which factors several views have, and which are one view's own."""
+    if "views" not in factors:
+        return
+    is_shared = factors["views"].str.contains(", ", regex=False)
+    if is_shared.any():
+        yield _about(factors[is_shared], "is", "are", "shared between views")
+    else:
+        yield "The views share no factor."
+    private = factors[~is_shared & (factors["views"] != "")].groupby("views", sort=False)
+    if parts := [f"{view} has {listed(list(own.index))}" for view, own in private]:
+        yield f"Of their own, {'; '.join(parts)}."
 
 
 def _trust(factors: pd.DataFrame) -> Iterator[str]:
@@ -40,7 +54,7 @@ def _trust(factors: pd.DataFrame) -> Iterator[str]:
     if "reproducible" in graded:
         yield _about(graded["reproducible"], "comes", "come", f"back {halves}")
     if "technical" in graded:
-        measures = [_MEASURES.get(name, name) for name in graded["technical"]["technical_measure"].unique()]
+        measures = list(map(_measure, graded["technical"]["technical_measure"].unique()))
         tracked = f"each sample's {' or '.join(measures)}, and may be technical"
         yield _about(graded["technical"], "tracks", "track", tracked)
     if "one-sample" in graded:
@@ -58,6 +72,11 @@ def _trust(factors: pd.DataFrame) -> Iterator[str]:
         yield _about(graded["unchecked"], "was", "were", f"not tested {halves}")
     if "emptied" in graded:
         yield _about(graded["emptied"], "was", "were", "emptied by the penalty")
+
+
+def _measure(name: str) -> str:
+    view, _, measure = name.rpartition(":")
+    return _MEASURES.get(measure, measure) + f" in {view}" * bool(view)
 
 
 def _about(factors: pd.DataFrame, singular: str, plural: str, rest: str) -> str:

@@ -102,7 +102,9 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
     misfit, means = _misfit(rows, design, roots), rows.means
     del rows
     most = SCANNED[0], _scanned_features(fit, dataset)
-    subset = subset_of(Z.shape, seed, cells=most[0] * most[1], most=most, priority=fit.scaling.deviations[active])
+    subset = subset_of(
+        Z.shape, seed, cells=most[0] * most[1], most=most, priority=dataset.in_turn(fit.scaling.deviations)[active]
+    )
     part = subset.take(Z.adjusted(dtype="float32")).dense().cached()
     residuals = _scan(part, subset, fit, means, roots, design)
     duplicated = subset.rows[replicate_pairs(part)]

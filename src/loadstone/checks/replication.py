@@ -16,7 +16,6 @@ from loadstone.dataset.standardization import NothingVariesError, Standardized, 
 from loadstone.dataset.views import Dataset
 from loadstone.errors import InputError
 from loadstone.fitting import Fit, Method
-from loadstone.matrix import Matrix
 from loadstone.matrix.products import ROWS
 from loadstone.matrix.sources import fetched
 from loadstone.matrix.subsets import Subset, subset_of
@@ -102,6 +101,8 @@ _Split = tuple[_Half, _Half, float, np.ndarray]  # also their subspaces' cosine,
 
 def selected_loadings(fit: Fit, dof: int) -> np.ndarray:
     """Tell which (p, q) loadings count as selected: those that are not zero or, in a dense fit, beyond noise."""
+    if fit.inclusion is not None:
+        return fit.inclusion > 0.5
     if fit.method.is_sparse:
         return np.asarray(fit.loadings != 0)
     # Chance correlation with the other factors adds to a loading's error, but not that with an artefact set apart.
@@ -129,7 +130,7 @@ def stability(
     if (n := dataset.matrix.shape[0]) < _FEWEST_SAMPLES:
         raise InputError(f"Fitting two halves takes at least {_FEWEST_SAMPLES} samples, and there are {n}.")
 
-    subset, is_random = _subset(fit, dataset.matrix, seed)
+    subset, is_random = _subset(fit, dataset, seed)
     # One float32 copy on the analysed scale serves all the halves.
     base = fetched(subset.take(fit.scorer.limited(dataset))).adjusted(
         right=fit.mean[subset.columns, None], columns=1 / fit.scale[subset.columns], dtype="float32"
@@ -195,9 +196,11 @@ def _until_settled(
                 return
 
 
-def _subset(fit: Fit, raw: Matrix, seed: int) -> tuple[Subset, np.ndarray | slice]:
+def _subset(fit: Fit, dataset: Dataset, seed: int) -> tuple[Subset, np.ndarray | slice]:
     """Return the subsample, and which of its features were not picked for their loadings."""
-    subset = subset_of(raw.shape, seed, density=raw.density)
+    raw = dataset.matrix
+    turns = dataset.in_turn(np.random.default_rng(seed).random(raw.shape[1])) if fit.parts else None
+    subset = subset_of(raw.shape, seed, density=raw.density, priority=turns)
     if len(subset.columns) == raw.shape[1]:
         return subset, slice(None)
     top = [largest(loadings, _ALWAYS_INCLUDED) for loadings in fit.loadings.T]

@@ -34,13 +34,14 @@ def hold_artefacts(
     return chosen & any(_left(each, both) < (1 - TRACKS**2) * _left(each, given) for each in measures)
 
 
-def follow_counting(links: pd.DataFrame, fit: Fit) -> np.ndarray:
+def follow_counting(links: pd.DataFrame, fit: Fit, prefix: str = "") -> np.ndarray:
     """Tell which (q,) factors follow depth or detection closely in `links`, and have most of their loadings on a curve.
 
     Shallow samples are noisy too, which keeps a slight effect of depth from being pure. But where a sample's level and
-    spread only repeat what the loadings show, these two measures are evidence of their own.
+    spread only repeat what the loadings show, these two measures are evidence of their own. Their names
+    have the `prefix` of their view.
     """
-    close = links[links["trait"].isin(_COUNTING) & (links["effect"] >= _CLOSELY)]
+    close = links[links["trait"].isin([prefix + name for name in _COUNTING]) & (links["effect"] >= _CLOSELY)]
     follow = np.isin(factor_names(fit.n_factors), close["factor"])
     return follow & (own_purities(fit) > _MOSTLY) if follow.any() else follow
 

@@ -5,6 +5,7 @@ import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,19 @@ from typing import Any
 import click
 
 from loadstone import __version__
+from loadstone.cli.view_arguments import by_view, matrices
 from loadstone.errors import InputError
-from loadstone.options import Flag, Options, declared
+from loadstone.options import BY_VIEW, Flag, Options, declared
 
 _REFUSED, _INTERRUPTED = 2, 130
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 _READING = ("samples", "sample_id_column", "samples_in", "layer")  # the options that new samples take too
 
 Command = Callable[..., None]
+
+_matrices = click.argument(
+    "matrix", metavar="[VIEW=]MATRIX...", nargs=-1, required=True, callback=lambda context, _, words: matrices(words)
+)
 
 
 def _out(metavar: str, what: str, **settings: Any) -> Callable[[Command], Command]:
@@ -44,6 +50,10 @@ def _option(name: str, flag: Flag) -> Callable[[Command], Command]:
         spelling += f"/--no-{spelling[2:]}"
     elif flag.parse == list[str]:
         settings |= {"multiple": True, "callback": lambda context, option, values: list(values) or None}
+    elif name in BY_VIEW:
+        default, flag = settings.pop("default"), replace(flag, metavar=f"[VIEW=]{flag.metavar}")
+        settings |= {"multiple": True, "default": [] if default is None else [default]}
+        settings["callback"] = lambda context, option, words: by_view(words, flag.parse)
     else:
         settings["type"] = flag.parse
     return click.option(spelling, name, metavar=flag.metavar, help=flag.help, **settings)  # type: ignore[arg-type]
@@ -74,15 +84,16 @@ def demo(words: list[str], out: Path) -> None:
 
 
 @app.command()
-@click.argument("matrix", type=Path)
+@_matrices
 @_out("DIR", "The folder for the results.")
 @click.option("--report/--no-report", default=True, help="Write report.html.")
 @_with_options()
 @click.pass_obj
-def fit(words: list[str], matrix: Path, out: Path, report: bool, **options: Any) -> None:
+def fit(words: list[str], matrix: Any, out: Path, report: bool, **options: Any) -> None:
     """Fit factors, check them, and write tables and a report.
 
-    MATRIX is delimited text, xlsx, Parquet, npy, h5ad, a Zarr store or a 10x folder.
+    MATRIX is delimited text, xlsx, Parquet, npy, h5ad, h5mu, a Zarr store or a 10x folder. Several assays of the same
+    samples are views: rna=A.tsv meth=B.tsv. An option with [VIEW=] is for all of them or one, and may be repeated.
     """
     with _actions() as actions:
         actions.fit(Options(matrix, **options), out, words, report=report)
@@ -90,12 +101,12 @@ def fit(words: list[str], matrix: Path, out: Path, report: bool, **options: Any)
 
 @app.command()
 @click.argument("results", type=Path, metavar="DIR")
-@click.argument("matrix", type=Path)
+@_matrices
 @_out("SCORES.tsv", "The file for the scores: .tsv or .csv, and then .gz if wanted.")
 @click.option("--misfit", is_flag=True, help="Add the columns misfit and poor_fit.")
 @click.option("--embedding", is_flag=True, help="Weight each score by its factor's size, for distances and neighbours.")
 @_with_options(*_READING)
-def project(results: Path, matrix: Path, out: Path, **options: Any) -> None:
+def project(results: Path, matrix: Any, out: Path, **options: Any) -> None:
     """Score new samples with the model that `fit` wrote to DIR."""
     with _actions() as actions:
         actions.project(results, matrix, out, **options)
@@ -103,23 +114,29 @@ def project(results: Path, matrix: Path, out: Path, **options: Any) -> None:
 
 @app.command()
 @click.argument("results", type=Path, metavar="DIR")
-@click.argument("matrix", type=Path)
+@_matrices
 @_out("FILE", "The file for the matrix: .tsv or .csv, and then .gz if wanted.")
 @_with_options(*_READING)
-def impute(results: Path, matrix: Path, out: Path, **options: Any) -> None:
-    """Write the preprocessed matrix with its gaps filled."""
+def impute(results: Path, matrix: Any, out: Path, **options: Any) -> None:
+    """Write the preprocessed matrix with its gaps filled.
+
+    With several views, write every sample in each of them, with the view's name before the ending of FILE.
+    """
     with _actions() as actions:
         actions.impute(results, matrix, out, **options)
 
 
 @app.command()
 @click.argument("results", type=Path, metavar="DIR")
-@click.argument("matrix", type=Path)
+@_matrices
 @_out("FILE", "The file for the matrix: .tsv or .csv, and then .gz if wanted.")
 @click.option("--remove", default="all", metavar="all|technical|none|F1,F3", help="The factors to remove.")
 @_with_options(*_READING)
-def correct(results: Path, matrix: Path, out: Path, **options: Any) -> None:
-    """Write the preprocessed matrix without factors and covariates."""
+def correct(results: Path, matrix: Any, out: Path, **options: Any) -> None:
+    """Write the preprocessed matrix without factors and covariates.
+
+    With several views, write each that is given, with the view's name before the ending of FILE.
+    """
     with _actions() as actions:
         actions.correct(results, matrix, out, **options)
 

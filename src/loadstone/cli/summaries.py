@@ -33,6 +33,8 @@ def show_fit(results: Results, folder: Path, report: Path | None) -> None:
     _section(out, "Model", [*_model(results), *run["subsample_notes"]])
     if results.n_factors:
         _factors(out, results)
+    if results.has_views:
+        _views(out, results.views, results.factors.index)
     _section(out, "Verdict", results.verdict)
     findings = results.findings[results.findings["kind"] != "warning"]
     is_module = findings["kind"] == "residual module"
@@ -58,15 +60,20 @@ def show_projection(factors: pd.DataFrame, n: int, cautions: Sequence[str], path
     out.print(plain(f"Scores: {path}", "bold"), soft_wrap=True)
 
 
-def show_matrix(matrix: LabelledMatrix, what: str, told: Sequence[Note], path: Path) -> None:
-    """Print what was written, and what to be careful of."""
-    out, sizes = (
-        console(),
-        f"{counted(len(matrix.sample_ids), 'sample')} × {counted(len(matrix.feature_ids), 'feature')}",
-    )
-    _section(out, "Matrix", [f"Wrote {sizes}, {what}. Samples are in {matrix.samples_in}."])
+def show_matrices(
+    matrices: Mapping[str, LabelledMatrix], what: Mapping[str, str], told: Sequence[Note], files: Mapping[str, Path]
+) -> None:
+    """Print what was written for each view, and what to be careful of."""
+    out, lines = console(), []
+    for name, matrix in matrices.items():
+        sizes = f"{counted(len(matrix.sample_ids), 'sample')} × {counted(len(matrix.feature_ids), 'feature')}"
+        view = f"{name}: " * (len(files) > 1)
+        lines.append(f"{view}Wrote {sizes}, {what[name]}. Samples are in {matrix.samples_in}.")
+    lines += [note.text for note in told if note.kind == "predicted view" and note.level != "warning"]
+    _section(out, "Matrix", lines)
     _section(out, "Warnings", [note.text for note in told if note.level == "warning"], "yellow")
-    out.print(plain(f"Matrix: {path}", "bold"), soft_wrap=True)
+    for name in matrices:
+        out.print(plain(f"Matrix: {files[name]}", "bold"), soft_wrap=True)
 
 
 def show_comparison(comparison: Comparison, first: Path, second: Path) -> None:
@@ -101,7 +108,9 @@ def show_comparison(comparison: Comparison, first: Path, second: Path) -> None:
 def _model(results: Results) -> Iterable[str]:
     run = results.run
     how = "as asked" if run["n_factors_rule"] == "given" else "chosen against the noise"
-    if run["penalty"] is None:
+    if results.has_views:
+        method = "A learned sparse prior for each factor in each view"
+    elif run["penalty"] is None:
         method = f"Maximum likelihood, {'unrotated' if run['rotation'] == 'none' else run['rotation']}"
     else:
         strength = "" if run["strength"] is None else f" of strength {run['strength']:.3g}"
@@ -132,6 +141,20 @@ def _factors(out: Console, results: Results) -> None:
         # Descriptions need lines of their own.
         _table(out, columns)
         _section(out, "Top features", [f"{factor}: {_shortened(names, _DESCRIBED)}" for factor, names in top.items()])
+
+
+def _views(out: Console, views: "pd.DataFrame", factors: "pd.Index") -> None:
+    """Print each factor's share of each view's variance, and how well each view is predicted from the others."""
+    if len(factors):
+        shares = {f"{view} ": [f"{x:6.1%}" if x else "     ." for x in own] for view, own in views[factors].iterrows()}
+        out.print("Share of each view's variance", style="bold")
+        _table(out, {"Factor": factors, **shares})
+    lines = (
+        f"{view.Index}: {counted(view.n_samples, 'sample')} × {counted(view.n_features, 'feature')}. Predicted from "
+        f"the other views, held-out samples have {view.held_out_error:.0%} of the mean's squared error."
+        for view in views.itertuples()
+    )
+    _section(out, "Views", lines)
 
 
 def _shortened(names: str, width: int) -> str:

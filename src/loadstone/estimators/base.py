@@ -1,4 +1,4 @@
-"""What the two estimators share: a `Fit` behind scikit-learn's names and methods."""
+"""What the estimators share: a `Fit` behind scikit-learn's names and methods."""
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -24,7 +24,7 @@ from loadstone.solvers.factors import Factors
 
 
 class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
-    """The base of `FactorAnalysis` and `PenalizedFactorAnalysis`."""
+    """The base of `FactorAnalysis`, `PenalizedFactorAnalysis` and `MultiViewFactorAnalysis`."""
 
     @abstractmethod
     def _method(self, **options: Any) -> Method:
@@ -48,12 +48,14 @@ class FactorEstimator(TransformerMixin, BaseEstimator, ABC):
         return self._adopt(fitting.fit(dataset, method), dataset.matrix.shape[0])
 
     def _start(self, X: Any, covariates: Any = None) -> tuple[Any, Dataset]:
+        return self._fresh_method(), accept(X, covariates, self)
+
+    def _fresh_method(self) -> Method:
         """Forget any earlier fit, so that a failure cannot leave it under the new features' names."""
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
         options = self.get_params(deep=False)
-        method = self._method(seed=seed_of(options.pop("random_state")), **options)
-        return method, accept(X, covariates, self)
+        return self._method(seed=seed_of(options.pop("random_state")), **options)
 
     def _adopt(self, fit: Fit, n: int) -> Self:
         self.fit_, self.scorer_ = fit, fit.scorer

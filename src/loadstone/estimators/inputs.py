@@ -15,6 +15,8 @@ from loadstone.matrix.sources import is_array_like
 
 def accept(X: Any, covariates: Any = None, estimator: Any = None, coding: Coding | None = None) -> Dataset:
     """Check `X`. An `estimator` learns its features; or, if it has a `coding` already, insists on those it knows."""
+    if isinstance(X, dict) or hasattr(X, "obsmap"):
+        raise InputError("X must be one matrix. Several views are fitted by MultiViewFactorAnalysis, or by analyze.")
     sample_ids, feature_ids = (X.index, X.columns) if hasattr(X, "columns") and hasattr(X, "index") else (None, None)
     if is_array_like(X):
         X = _checked(X, feature_ids, estimator, reset=coding is None)

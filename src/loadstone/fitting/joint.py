@@ -1,5 +1,6 @@
 """The method for several views: find each one's factors, merge those that are shared, and learn where each belongs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -27,7 +28,7 @@ class Joint(Method):
 
     shrinks = True
 
-    fewest_for_noise: int = 0  # a view with fewer features gives its samples equal weights
+    own_options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # a view's sample_noise and missing
     view_of: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))  # (p,)
     counts: tuple[int, ...] = ()
 
@@ -39,13 +40,14 @@ class Joint(Method):
         return "float32"
 
     def for_view(self, view: View) -> Method:
-        """Among zeros and ones, neither a sample's spread nor the level of a gap says how well it was measured."""
-        is_weighted = not view.is_binary and view.matrix.shape[1] >= self.fewest_for_noise
-        sample_noise, missing = (
-            self.sample_noise if is_weighted else "equal",
-            "random" if view.is_binary else self.missing,
-        )
-        return MaximumLikelihood(sample_noise=sample_noise, missing=missing, seed=self.seed, tol=1.0)
+        """A view is counted alone by the default rule. Zeros and ones have no limit of detection."""
+        options: Any = {
+            "sample_noise": self.sample_noise,
+            "missing": self.missing,
+            **self.own_options.get(view.name, {}),
+        }
+        options |= {"missing": "random"} if view.is_binary else {}
+        return MaximumLikelihood(seed=self.seed, tol=1.0, **options)
 
     def having_counted(self, scaled: Standardized, counts: list[int]) -> tuple[Self, int]:
         sizes = [part.columns.stop - part.columns.start for part in scaled.parts]

@@ -174,6 +174,11 @@ class Fit:
         """Each view's rows of the model, as a fit that scores by that view alone."""
         return [self._of_view(part) for part in self.parts] or [self]
 
+    def without_emptied(self) -> "Fit":
+        """The same fit of uncorrelated factors, without those that have no loading."""
+        kept: Any = {name: np.delete(getattr(self, name), self.emptied, axis=1) for name in (*_BY_FACTOR, "inclusion")}
+        return replace(self, factor_covariance=np.eye(self.n_factors - len(self.emptied)), **kept)
+
     def _of_view(self, part: ViewPart) -> "Fit":
         own: Any = {name: getattr(self, name)[part.columns] for name in _BY_FEATURE}
         own |= {name: getattr(part, name) for name in ("sample_weights", "count", "observation")}

@@ -90,6 +90,15 @@ class Scorer:
         has_curve = [each.curve is not None for each in self.observations]
         return tiled([limited(t) if has_curve[self._view_of(t.columns.start)] else t for t in raw.tiles], raw.shape)
 
+    @property
+    def spans(self) -> list[slice]:
+        """Each view's features."""
+        return list(map(slice, self.starts, (*self.starts[1:], len(self.scaling.deviations))))
+
+    def of_view(self, view: int) -> "Scorer":
+        """The scorer for data that hold one view alone."""
+        return self.restricted(np.arange(len(self.scaling.deviations))[self.spans[view]])
+
     def _view_of(self, features: Any) -> Any:
         return np.searchsorted(self.starts, features, side="right") - 1
 

@@ -16,9 +16,15 @@ _FEW_DETECTED = 0.01  # of the median sample's features
 _MANY_VALUES = 20  # where the median sample has so many that are not zero, no sample lacks them all by chance
 
 
-def without_empty_samples(raw: Matrix, ids: pd.Index, feature_ids: pd.Index) -> tuple[Matrix, np.ndarray, Survey]:
-    """Return the other samples' values, their positions and their survey. That takes a pass, or two if any go."""
-    rows = _usable_samples(found := survey(raw, feature_ids), ids)
+def without_empty_samples(
+    raw: Matrix, ids: pd.Index, feature_ids: pd.Index, may_be_absent: bool = False
+) -> tuple[Matrix, np.ndarray, Survey]:
+    """Return the other samples' values, their positions and their survey. That takes a pass, or two if any go.
+
+    Among several views a sample `may_be_absent` from one, and then a row with no value at all is no failure.
+    """
+    found = survey(raw, feature_ids)
+    rows = _usable_samples(found, ids, ~((found.samples.observed == 0) & may_be_absent))
     if len(rows) == len(ids):
         return raw, rows, found
     if len(rows) < FEWEST_SAMPLES:
@@ -29,10 +35,10 @@ def without_empty_samples(raw: Matrix, ids: pd.Index, feature_ids: pd.Index) -> 
     return (raw := raw.take(rows, ROWS)), rows, survey(raw, feature_ids)
 
 
-def _usable_samples(found: Survey, ids: pd.Index) -> np.ndarray:
+def _usable_samples(found: Survey, ids: pd.Index, usable: np.ndarray) -> np.ndarray:
     """Return the positions of the samples that hold something, and set aside the others."""
     samples, look = found.samples, appearance(found)
-    usable, filled = np.ones(len(ids), dtype=bool), samples.nonzero > 0
+    filled = samples.nonzero > 0
     if not filled.any():
         return np.flatnonzero(usable)
     is_raw, usual = recognise(found, look)[0] != "none", np.median(samples.nonzero[filled])

@@ -62,6 +62,11 @@ class Preprocessing:
     def analysed_keys(self) -> FeatureKeys:
         return self.keys.take(np.flatnonzero(self.analysed))
 
+    @property
+    def is_binary(self) -> bool:
+        """Whether the values were zeros and ones."""
+        return self.transform == "none" and self.whole == 1 and self.peak == 1 and not self.had_negatives
+
     def take(self, index: np.ndarray) -> "Preprocessing":
         """The preprocessing of data that hold the features at `index`, in that order."""
         keys, analysed, levels = self.keys.take(index), self.analysed[index], self.levels[index]

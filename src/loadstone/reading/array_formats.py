@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from loadstone import notes
 from loadstone.errors import InputError, examples
 from loadstone.reading import cell_ranger
-from loadstone.reading.direction import taken_from
+from loadstone.reading.direction import Hints, taken_from
 from loadstone.reading.files import explained, is_hidden
 from loadstone.reading.lost_chunks import require_all_chunks
 from loadstone.reading.on_disk import NpyFile, fits_in_memory, transposed
@@ -82,16 +82,20 @@ def _npy_file(path: Path) -> tuple[NpyFile, bool]:
     return file, turned
 
 
-def read_hdf5(path: Path, samples_in: str | None, layer: str | None) -> Profiles:
-    """Read one matrix of an h5ad file or of Cell Ranger's. The file stays open as long as a handle on it is in use."""
+def read_hdf5(path: Path, hints: Hints, layer: str | None, group: str = "/") -> Profiles:
+    """Read one matrix of an h5ad file, of Cell Ranger's, or of the AnnData in a `group` of an h5mu file.
+
+    The file stays open as long as a handle on it is in use.
+    """
     import h5py
 
+    samples_in = hints.samples_in
     with ExitStack() as stack:
         with explained(path, "an HDF5 file"):
-            file = stack.enter_context(h5py.File(path, "r"))
+            file = stack.enter_context(h5py.File(path, "r"))[group]
             is_10x, is_old = cell_ranger.matrix_groups(file), isinstance(file.get("obs"), h5py.Dataset)
         if is_10x:
-            return cell_ranger.read_hdf5(file, path, layer)
+            return cell_ranger.read_hdf5(file, path, hints, layer)
         profiles = _old_anndata(path, samples_in, layer) if is_old else _stored_anndata(file, path, samples_in, layer)
         if not _is_loaded(profiles.values):
             stack.pop_all()

@@ -5,30 +5,30 @@ from typing import Any
 
 import pandas as pd
 
-from loadstone.errors import InputError, counted, examples
+from loadstone.errors import InputError, examples
 from loadstone.memory import require_memory
-from loadstone.reading.direction import taken_from
+from loadstone.reading.direction import Hints, taken_from
+from loadstone.reading.feature_types import one_type
 from loadstone.reading.files import explained, is_hidden, read_text, stored_bytes, unpacked
-from loadstone.reading.profiles import Profiles, labelled, set_aside, text_ids
+from loadstone.reading.profiles import Profiles, labelled, text_ids
 
 _PACKINGS = ("", ".gz", ".bz2", ".xz")
 SUFFIXES = tuple(f".mtx{packing}" for packing in _PACKINGS)
-_EXPRESSION = "Gene Expression"
 _BYTES_PER_ENTRY = 28  # a value and two indices as parsed, then a value and an index as kept
 _WAY_OUT = "Save it as .h5ad, which is read in blocks."
 
 
-def read_folder(path: Path, samples_in: str | None, layer: str | None) -> Profiles:
+def read_folder(path: Path, hints: Hints, layer: str | None) -> Profiles:
     """Read a folder, or the matrix file in one. `layer` chooses among several types of feature."""
     matrix = _find_matrix(path)
     cells = pd.DataFrame(index=text_ids(row[0] for row in _companion(matrix, "barcodes")))
     rows = _companion(matrix, "features", "genes")
     features = pd.DataFrame([row[1:3] for row in rows], index=text_ids(row[0] for row in rows))
     features.columns = ["symbol", "feature_type"][: features.shape[1]]
-    in_rows = samples_in == "rows"
+    in_rows = hints.samples_in == "rows"
     taken_from("rows" if in_rows else "columns", "as asked" if in_rows else "as in every 10x matrix")
     stored = _matrix(matrix, (len(cells), len(features)) if in_rows else (len(features), len(cells)))
-    return _one_type((stored if in_rows else stored.T).tocsr(), cells, features, layer, path)
+    return _of_type(labelled((stored if in_rows else stored.T).tocsr(), cells, features), hints, layer, path)
 
 
 def matrix_groups(file: Any) -> list[str]:
@@ -36,7 +36,7 @@ def matrix_groups(file: Any) -> list[str]:
     return [name for name, each in file.items() if hasattr(each, "keys") and {"barcodes", "indptr"} <= each.keys()]
 
 
-def read_hdf5(file: Any, path: Path, layer: str | None) -> Profiles:
+def read_hdf5(file: Any, path: Path, hints: Hints, layer: str | None) -> Profiles:
     """Read an open HDF5 file. `layer` chooses among several types of feature, or in version 2 among genomes."""
     from scipy import sparse
 
@@ -59,7 +59,7 @@ def read_hdf5(file: Any, path: Path, layer: str | None) -> Profiles:
     taken_from("columns", "as in every 10x matrix")
     values.sum_duplicates()  # which also sorts each cell's features
     features = pd.DataFrame(dict(zip(("symbol", "feature_type"), described, strict=False)), index=text_ids(ids))
-    return _one_type(values, pd.DataFrame(index=text_ids(barcodes)), features, layer, path)
+    return _of_type(labelled(values, pd.DataFrame(index=text_ids(barcodes)), features), hints, layer, path)
 
 
 def _find_matrix(path: Path) -> Path:
@@ -106,16 +106,5 @@ def _matrix(path: Path, shape: tuple[int, int]) -> Any:
         return sparse.coo_matrix(mmread(unpacked(stored)))
 
 
-def _one_type(values: Any, cells: pd.DataFrame, features: pd.DataFrame, layer: str | None, path: Path) -> Profiles:
-    """Label the features of one type: antibody and guide counts are on other scales than genes."""
-    types = list(features["feature_type"].unique()) if "feature_type" in features else [_EXPRESSION]
-    chosen = layer or (_EXPRESSION if _EXPRESSION in types else types[0])
-    if chosen not in types:
-        raise InputError(f"{path} has no features of type {chosen!r}. Choose from {examples(types, 20)}.")
-    if others := [kind for kind in types if kind != chosen]:
-        wanted = (features["feature_type"] == chosen).to_numpy()
-        left = f"{counted((~wanted).sum(), 'feature')} of {examples(others)}"
-        text = f"Took the type {chosen!r}, and set aside {left}; --layer chooses another."
-        set_aside("feature", features.index[~wanted], f"not of the type {chosen!r}", text)
-        values, features = values[:, wanted], features[wanted]
-    return labelled(values, cells, features)
+def _of_type(profiles: Profiles, hints: Hints, layer: str | None, path: Path) -> Profiles:
+    return profiles if hints.every_type and layer is None else one_type(profiles, layer, path)

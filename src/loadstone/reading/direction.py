@@ -31,6 +31,8 @@ class Hints:
     features: Sequence[Collection[str]] = ()
     needed: Collection[str] = ()  # features that a model has, which are never set aside
     headers: Sequence[Collection[str]] = ()  # of the sample sheets, which may have their samples in columns
+    others: Sequence[Collection[str]] = ()  # the sample ids of other views
+    every_type: bool = False  # whether Cell Ranger's matrix is wanted whole, with all its types of feature
 
 
 def orient(
@@ -80,6 +82,9 @@ def _evidence(
     yield in_rows, in_columns, "since the other ids are those of the known features"
     genes_in_rows, genes_in_columns = are_features(rows), are_features(columns)
     yield genes_in_columns, genes_in_rows, "since the other ids name genes, proteins or probes"
+    others = [[name for name in ids if not name.isdecimal()] for ids in hints.others]  # numbers agree by chance
+    in_rows, in_columns = _favoured(*(_share_listed(ids, others, whole=False) for ids in (rows, columns)))
+    yield in_rows, in_columns, "since another view has the same ids"
     in_rows, in_columns = (_mostly(vocabulary.SAMPLE_IDS, evenly_spaced(ids, 1000)) for ids in (rows, columns))
     yield in_rows, in_columns, "since their ids are accessions, barcodes or file names"
     stems = _stems(rows), _stems(columns)

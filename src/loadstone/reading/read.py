@@ -20,6 +20,7 @@ from loadstone.reading.direction import DIRECTIONS, Hints
 from loadstone.reading.files import explained, read_text
 from loadstone.reading.headers import sheet_table
 from loadstone.reading.lost_chunks import require_all_chunks
+from loadstone.reading.modalities import Modality, modalities
 from loadstone.reading.preambles import matrix_table
 from loadstone.reading.profiles import Profiles, repeated_ids, require_no_layer
 from loadstone.reading.sheet_keys import Sheet
@@ -68,13 +69,14 @@ def read(
     Profiles
         With (n, p) values, and notes on every decision that was made.
     """
-    require_choice("samples_in", samples_in, (None, "rows", "columns"))
+    if isinstance(path, dict) or modalities(path):
+        raise InputError("A dict or MuData is not a matrix of numbers. Give views to analyze, or read each by itself.")
     headings = {"sample": sample_id_column, "feature": feature_id_column}
     with notes.collected() as about_sheets:
-        sheets = {"sample": _sheets(samples, "sample"), "feature": _sheets(features, "feature")}
-    hints = _hints(samples_in, sheets, [] if known_features is None else list(map(str, known_features)))
+        sheets = {"sample": sheets_of(samples, "sample"), "feature": sheets_of(features, "feature")}
+    hints = hints_of(samples_in, sheets, [] if known_features is None else list(map(str, known_features)))
     with notes.collected(pass_on=True) as told:
-        profiles = _profiles(path, hints, layer)
+        profiles = matrix_profiles(path, hints, layer)
         for note in about_sheets:
             notes.tell(note)
         for noun in (noun for noun in sheets if sheets[noun] or headings[noun]):
@@ -107,12 +109,14 @@ def read_gene_sets(path: str | os.PathLike[str]) -> dict[str, list[str]]:
     return sets
 
 
-def _hints(samples_in: str | None, sheets: dict[str, list[Sheet]], known: list[str]) -> Hints:
+def hints_of(samples_in: str | None, sheets: dict[str, list[Sheet]], known: list[str]) -> Hints:
+    """Gather the clues to which way round a table is."""
+    require_choice("samples_in", samples_in, (None, "rows", "columns"))
     samples, features = ([cells for sheet in sheets[noun] for cells in sheet.texts] for noun in ("sample", "feature"))
     return Hints(samples_in, samples, [*features, known], known, [sheet.table.names[1:] for sheet in sheets["sample"]])
 
 
-def _profiles(data: Any, hints: Hints, layer: str | None) -> Profiles:
+def matrix_profiles(data: Any, hints: Hints, layer: str | None) -> Profiles:
     """Read the matrix. Then tell its size, which way round it was, and all else that was decided on the way."""
     if isinstance(data, Profiles):
         require_no_layer(layer, "the profiles")
@@ -121,7 +125,10 @@ def _profiles(data: Any, hints: Hints, layer: str | None) -> Profiles:
         return data
     source = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
     with notes.collected() as decisions:
-        profiles = _from_file(source, hints, layer) if source else _from_memory(data, hints, layer)
+        if isinstance(data, Modality):
+            profiles = array_formats.read_hdf5(source := data.path, hints, layer, f"mod/{data.name}")
+        else:
+            profiles = _from_file(source, hints, layer) if source else _from_memory(data, hints, layer)
     (n, p), origin = profiles.values.shape, f" from {source.name}" if source else ""
     notes.remark("reading", f"Read {counted(n, 'sample')} × {counted(p, 'feature')}{origin}.")
     for note in sorted(decisions, key=lambda note: note.kind not in DIRECTIONS.values()):
@@ -149,9 +156,9 @@ def _from_file(path: Path, hints: Hints, layer: str | None) -> Profiles:
     if is_zarr:
         return array_formats.read_zarr(path, hints.samples_in, layer)
     if suffix in _HDF5:
-        return array_formats.read_hdf5(path, hints.samples_in, layer)
+        return array_formats.read_hdf5(path, hints, layer)
     if (path.is_dir() and suffix not in _PARQUET) or path.name.lower().endswith(cell_ranger.SUFFIXES):
-        return cell_ranger.read_folder(path, hints.samples_in, layer)
+        return cell_ranger.read_folder(path, hints, layer)
     if suffix == ".npy":
         require_no_layer(layer, str(path))
         return array_formats.read_npy(path, hints.samples_in)
@@ -183,7 +190,8 @@ def _parquet(path: Path) -> FrameColumns:
     return FrameColumns(frame, path.name)
 
 
-def _sheets(source: SheetSource | None, noun: str) -> list[Sheet]:
+def sheets_of(source: SheetSource | None, noun: str) -> list[Sheet]:
+    """Return the tables of a sample or feature sheet, which may be a workbook."""
     if source is None:
         return []
     if isinstance(source := as_pandas(source), pd.DataFrame | pd.Series):

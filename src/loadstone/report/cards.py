@@ -14,6 +14,7 @@ from loadstone.report.figures.style import Figure
 from loadstone.report.figures.survival import scores_against
 from loadstone.report.labels import decimal, percent
 from loadstone.report.links import significant_links, telling_trait
+from loadstone.report.view_words import InView, in_views
 from loadstone.results import Results
 
 MOST_CARDS = 100
@@ -28,6 +29,7 @@ class Card:
     trust: str  # what its grade means for the reader
     rising: list[str]  # names of its few top features with a positive loading
     falling: list[str]  # and with a negative one
+    views: list[InView]  # if there are several
     traits: list[Any]  # its significant rows of `Results.associations`
     measures: list[Any]  # the same, for measures of quality
     gene_sets: list[Any]  # rows of `Results.enrichment`
@@ -54,6 +56,7 @@ def cards(results: Results) -> list[Card]:
                 trust=_trust(factor, rows.size > 0, len(results.scores)),
                 rising=names[is_rising].unique().tolist(),
                 falling=names[~is_rising][::-1].unique().tolist(),
+                views=in_views(results, name),
                 traits=[link for link in own if link.source == "trait"][:_LINKS],
                 measures=[link for link in own if link.source == "quality"][:_MEASURES],
                 gene_sets=[row for row in gene_sets if row.factor == name],

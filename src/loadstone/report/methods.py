@@ -6,6 +6,7 @@ from typing import NamedTuple
 from loadstone.checks.grades import AGREE, REPLICATES
 from loadstone.errors import counted
 from loadstone.priors import prior_named
+from loadstone.report import view_words
 from loadstone.report.labels import listed, percent, probability, shortened
 from loadstone.report.references import citation
 from loadstone.results import Results
@@ -65,6 +66,8 @@ def facts(results: Results) -> dict[str, str]:
 
 def choice(results: Results) -> str:
     """Say how the number of factors came about."""
+    if results.has_views:
+        return view_words.choice(results)
     count = counted(results.n_factors, "factor")
     if results.run["n_factors_rule"] == "given":
         return f"The model has {count}, as asked."
@@ -75,6 +78,8 @@ def sparsity(results: Results) -> str:
     run = results.run
     if not results.n_factors:
         return "The model has no factors."
+    if results.has_views:
+        return view_words.sparsity(results)
     if not is_sparse(results):
         return "This fit is not sparse: every feature loads on every factor. For a sparse one, add --penalty lasso."
     setting = "A learned prior has no strength to set." if run["strength"] is None else f"It has {_strength(results)}."
@@ -98,7 +103,8 @@ def _strength(results: Results) -> str:
 def paragraph(results: Results) -> str:
     """Return the methods of this very run. A step that was not taken is not mentioned."""
     run = results.run
-    parts = (_preparation(results), _model(results), _checks(results), run["subsample_notes"])
+    model = view_words.model_sentences if results.has_views else _model
+    parts = (_preparation(results), model(results), _checks(results), run["subsample_notes"])
     closing = f"The analysis used Loadstone {run['versions']['loadstone']} with random seed {run['seed']}."
     return " ".join([*(sentence for part in parts for sentence in part), closing])
 
@@ -107,12 +113,16 @@ def _preparation(results: Results) -> Iterator[str]:
     run = results.run
     yield f"The data held {counted(run['n_samples'], 'sample')} and {counted(run['n_features_read'], 'feature')}."
     for note in results.notes[results.notes["kind"].isin(["step", "preprocessing"])].itertuples():
-        yield f"We {note.text[0].lower()}{note.text[1:]}" if note.kind == "step" else note.text
+        view = next((name for name in results.view_names if note.text.startswith(f"{name}: ")), "")
+        text = note.text.removeprefix(f"{view}: ")
+        text = f"We {text[0].lower()}{text[1:]}" if note.kind == "step" else text
+        yield f"In {view}, {text[0].lower()}{text[1:]}" if view else text
     if run["covariates"]:
         yield f"The effects of {listed(run['covariates'])} were removed from each feature by linear regression."
     yield f"The {run['n_features']:,} analysed features were {_SCALES[run['scale']]}."
     if run["sample_noise"] == "estimate":
-        yield "Each sample was weighted by the inverse of its estimated noise variance."
+        where = ", in each view for which that was estimated" * results.has_views
+        yield f"Each sample was weighted by the inverse of its estimated noise variance{where}."
 
 
 def _model(results: Results) -> Iterator[str]:

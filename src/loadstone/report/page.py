@@ -13,7 +13,7 @@ from loadstone.report import methods
 from loadstone.report.anchors import anchors
 from loadstone.report.cards import cards, leads
 from loadstone.report.explorer import explorer
-from loadstone.report.figures import factors, features, gaps, samples
+from loadstone.report.figures import factors, features, gaps, samples, views
 from loadstone.report.figures.style import Figure, Spec
 from loadstone.report.figures.survival import scores_against
 from loadstone.report.labels import decimal
@@ -96,7 +96,9 @@ def _overview(results: Results) -> dict[str, Any]:
         "anchors": anchors(results, [card.factor.Index for card in made]),
         "leads": leads(made),
         "variance": factors.variance(results),
-        "spectrum": factors.spectrum(results),
+        "samples_by_view": results.has_views and views.samples_by_view(results),
+        "variance_by_view": results.has_views and views.variance_by_view(results),
+        "spectra": [factors.spectrum(results, view) for view in results.view_names or [""]],
         "correlations": factors.factor_correlations(results),
         "associations": factors.associations(results),
         "confounded": [
@@ -105,7 +107,7 @@ def _overview(results: Results) -> dict[str, Any]:
         ],
         "untested": untested_traits(results),
         "path": factors.sparsity_path(results),
-        "detection": gaps.detection(results),
+        "detections": [gaps.detection(results, view) for view in results.view_names or [""]],
         "methods": methods,
     }
 
@@ -125,5 +127,5 @@ def _leftovers(results: Results) -> dict[str, Any]:
         "flagged": results.samples[results.samples["flag"] != ""].sort_values("misfit", ascending=False),
         "unique_variances": features.unique_variances(results),
         "pca": features.pca_contrast(results),
-        "angles": np.degrees(results.run["pca"]["principal_angles"]),
+        "angles": np.degrees(results.run["pca"]["principal_angles"] if results.run["pca"] else []),
     }

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -50,6 +50,15 @@ def require_place(contents: Contents, out: Path, inputs: Sequence[Path]) -> None
             ):
                 return
     raise InputError(f"{out} exists, and does not hold the {contents.noun} of {contents.origin}. Choose another name.")
+
+
+def matrix_files(out: Path, views: Collection[str], inputs: Sequence[Path]) -> dict[str, Path]:
+    """Return each view's file, if it can be written: `out` for one, and for several ``x.rna.tsv`` from ``x.tsv``."""
+    stem, ending = re.findall(r"(?is)^(.*?)((?:\.[a-z0-9]+)?(?:\.gz)?)$", out.name)[0]
+    files = {view: out.parent / f"{stem}.{view}{ending or '.tsv'}" if len(views) > 1 else out for view in views}
+    for file in files.values():
+        require_place(MATRIX, file, inputs)
+    return files
 
 
 def write_scores(scores: pd.DataFrame, out: Path) -> None:

@@ -9,7 +9,9 @@ import pandas as pd
 
 from loadstone.dataset.covariates import Coding, Covariate
 from loadstone.dataset.standardization import Scaling
+from loadstone.fitting.bridges import Bridges
 from loadstone.fitting.scorer import Scorer
+from loadstone.matrix.view import strips_of
 from loadstone.meaning.traits import encode
 from loadstone.model.orientation import factor_names
 from loadstone.notes import Note
@@ -27,38 +29,27 @@ from loadstone.saving.model_file import opened_model, write_model
 from loadstone.solvers.factors import Factors
 from loadstone.solvers.predictive import Training
 
-_PARTS = (
-    "keys",
-    "depth",
-    "ranks",
-    "scaling",
-    "preprocessing",
-    "scorer",
-    "predictive",
-    "gaps",
-)  # the projector's arrays
+# How the names of the projector's arrays begin.
+_PARTS = ("keys", "depth", "ranks", "scaling", "preprocessing", "scorer", "predictive", "gaps", "view", "bridge")
 
 
 def store(results: Results, projector: Projector, path: Path) -> None:
     """Write all that `restore` needs."""
-    steps, scorer = projector.preprocessing, projector.scorer
-    (observation,) = scorer.observations
+    scorer, views = projector.scorer, []
     entries: dict[str, Any] = {
         "sample_ids": results.scores.index.to_numpy(dtype=object),
         "feature_ids": results.loadings.index.to_numpy(dtype=object),
     }
-    parts = (
-        steps.keys,
-        steps.reference,
-        steps.ranks,
-        scorer.scaling,
-        steps,
-        scorer,
-        scorer.predictive(),
-        observation,
-        scorer.factors,
-    )
-    for prefix, part in zip((*_PARTS, "scorer"), parts, strict=True):
+    parts: list[tuple[str, Any]] = [("scaling", scorer.scaling), ("predictive", scorer.predictive())]
+    parts += [("bridges", bridges := projector.bridges), ("scorer", scorer), ("scorer", scorer.factors)]
+    for v, ((name, steps), seen) in enumerate(zip(projector.views.items(), scorer.observations, strict=True)):
+        own = {"keys": steps.keys, "depth": steps.reference, "ranks": steps.ranks, "preprocessing": steps, "gaps": seen}
+        parts += [(_view_prefix(v) + prefix, part) for prefix, part in own.items()]
+        gaps = {"curve": seen.curve and asdict(seen.curve), "absent": seen.absent}
+        views.append({"name": name, "preprocessing": _fields_of(steps, str | int | float | tuple), "gaps": gaps})
+        if bridges:
+            entries |= {f"bridge{v}_axes": bridges.axes[v], f"bridge{v}_coordinates": bridges.coordinates[v]}
+    for prefix, part in parts:
         entries |= {f"{prefix}_{name}": array for name, array in _fields_of(part, np.ndarray).items()}
     for name, kind in declared(type(results)).items():
         if (table := getattr(results, name)) is not None:
@@ -67,8 +58,7 @@ def store(results: Results, projector: Projector, path: Path) -> None:
     header = {
         "run": results.run,
         "verdict": results.verdict,
-        "preprocessing": _fields_of(steps, str | int | float | tuple),
-        "gaps": {"curve": (curve := observation.curve) and asdict(curve), "absent": observation.absent},
+        "views": views,
         "covariates": [asdict(covariate) for covariate in scorer.coding.covariates],
     }
     write_model(path, header, entries)
@@ -137,6 +127,10 @@ def _indexed(table: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
     return table
 
 
+def _view_prefix(view: int) -> str:
+    return f"view{view}_" if view else ""
+
+
 def _projector(header: dict[str, Any], entries: dict[str, Any]) -> Projector:
     def arrays(prefix: str) -> dict[str, Any]:
         return {name.removeprefix(prefix): entry for name, entry in entries.items() if name.startswith(prefix)}
@@ -144,37 +138,48 @@ def _projector(header: dict[str, Any], entries: dict[str, Any]) -> Projector:
     def with_tuples(values: dict[str, Any]) -> dict[str, Any]:
         return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
 
-    settings, model = with_tuples(header["preprocessing"]) | arrays("preprocessing_"), arrays("scorer_")
-    reference = DepthReference(**arrays("depth_")) if settings["transform"] in NORMALISED else None
-    settings["ranks"] = NormalRanks(**arrays("ranks_")) if settings["transform"] == "rank" else None
+    views, observations, model = {}, [], arrays("scorer_")
     coding = Coding(tuple(Covariate(**with_tuples(covariate)) for covariate in header["covariates"]))
     scaling, score_map, factors = Scaling(**arrays("scaling_")), model.pop("score_map"), Factors(**model)
-    if gaps := header.get("gaps"):
-        curve, predictive = gaps["curve"] and Curve(**gaps["curve"]), Deferred.ready(Factors(**arrays("predictive_")))
-        observation = Observation(curve=curve, absent=tuple(gaps["absent"]), **arrays("gaps_"))
-    else:  # version 1 took gaps to be at random, and kept nothing of the data but its factors
-        observation = Observation()
+    if "views" in header:
+        stored, predictive = header["views"], Deferred.ready(Factors(**arrays("predictive_")))
+    else:  # version 1 had one view, took gaps to be at random, and kept nothing of the data but its factors
+        stored = [{"name": "data", "preprocessing": header["preprocessing"], "gaps": {"curve": None, "absent": ()}}]
         predictive = Deferred(Training.without_data(factors, scaling, len(entries["samples"])).predictive)
-    return Projector(
-        preprocessing=Preprocessing(keys=FeatureKeys(**arrays("keys_")), reference=reference, **settings),
-        scorer=Scorer(
-            scaling=scaling,
-            coding=coding,
-            score_map=score_map,
-            factors=factors,
-            predictive=predictive,
-            observations=(observation,),
-        ),
+    for v, view in enumerate(stored):
+        own, gaps = _view_prefix(v), view["gaps"]
+        settings = with_tuples(view["preprocessing"]) | arrays(f"{own}preprocessing_")
+        reference = DepthReference(**arrays(f"{own}depth_")) if settings["transform"] in NORMALISED else None
+        settings["ranks"] = NormalRanks(**arrays(f"{own}ranks_")) if settings["transform"] == "rank" else None
+        views[view["name"]] = Preprocessing(keys=FeatureKeys(**arrays(f"{own}keys_")), reference=reference, **settings)
+        curve = gaps["curve"] and Curve(**gaps["curve"])
+        observations.append(Observation(curve=curve, absent=tuple(gaps["absent"]), **arrays(f"{own}gaps_")))
+    scorer = Scorer(
+        scaling=scaling,
+        coding=coding,
+        score_map=score_map,
+        factors=factors,
+        predictive=predictive,
+        observations=tuple(observations),
+        starts=tuple(span.start for span in strips_of([int(steps.analysed.sum()) for steps in views.values()])),
     )
+    if len(views) == 1:
+        return Projector(views=views, scorer=scorer)
+    axes, places = (tuple(entries[f"bridge{v}_{x}"] for v in range(len(views))) for x in ("axes", "coordinates"))
+    return Projector(views=views, scorer=scorer, bridges=Bridges(axes=axes, coordinates=places, **arrays("bridges_")))
 
 
 def _require_consistent(projector: Projector, p: int, q: int) -> None:
     """Find out now, and not in the middle of a projection, if the arrays do not belong together."""
-    preprocessing, scorer = projector.preprocessing, projector.scorer
-    preprocessing.take(np.arange(len(preprocessing.keys.ids)))
+    scorer, sizes = projector.scorer, [int(steps.analysed.sum()) for steps in projector.views.values()]
     active, k = len(scorer.scaling.active), 1 + sum(len(each.centre) for each in scorer.coding.covariates)
-    found = [int(preprocessing.analysed.sum()), scorer.scaling.coefficients.shape, scorer.scaling.deviations.shape]
+    found = [sum(sizes), scorer.scaling.coefficients.shape, scorer.scaling.deviations.shape]
     found += [scorer.score_map.shape, len(scorer.factors.loadings), scorer.factors.unique_variances.shape]
-    found += [len(scorer.predictive().loadings), scorer.observations[0].take(np.arange(p)).blocks.shape[1]]
-    if found != [p, (p, k), (p,), (active, q), active, (active,), active, len(scorer.observations[0].absent)]:
+    found += [len(scorer.predictive().loadings)]
+    expected = [p, (p, k), (p,), (active, q), active, (active,), active]
+    for steps, seen, size in zip(projector.views.values(), scorer.observations, sizes, strict=True):
+        steps.take(np.arange(len(steps.keys.ids)))
+        found.append(seen.take(np.arange(size)).blocks.shape[1])
+        expected.append(len(seen.absent))
+    if found != expected:
         raise ValueError("its arrays differ in size")

@@ -26,6 +26,7 @@ from loadstone.report.figures.style import (
     points,
     row_axis,
 )
+from loadstone.report.figures.views import chosen_view
 from loadstone.report.labels import COLUMN_WIDTH, categories, decimal, label, probability
 from loadstone.report.link_words import link_direction
 from loadstone.results import Results
@@ -39,9 +40,10 @@ _CURVES = {
 }
 
 
-def spectrum(results: Results) -> Figure:
-    """The leading eigenvalues against the line that noise would reach."""
-    table = results.spectrum
+def spectrum(results: Results, view: str | None = None) -> Figure:
+    """The leading eigenvalues against the line that noise would reach: in one `view`, by default the first."""
+    view = chosen_view(results, view)
+    table = results.spectrum[results.spectrum["view"] == view] if view else results.spectrum
     # Eigenvalues past the rank of the data are rounding error, and would stretch a logarithmic axis.
     table = table[table["eigenvalue"] > 1e-9 * table["eigenvalue"].max()]
     ranks, values, line = table.index.to_numpy(), table["eigenvalue"].to_numpy(), table["noise_line"].to_numpy()
@@ -51,7 +53,7 @@ def spectrum(results: Results) -> Figure:
         data.append(points(len(ranks), color=colour, opacity=1) | trace)
     spans_widely = len(values) > 0 and values.max() > _WIDE_RANGE * values.min()
     return Figure(
-        title="The spectrum against its noise line",
+        title=f"The spectrum{f' of {view}' * bool(view)} against its noise line",
         caption="An eigenvalue is the size of one pattern of shared variation, and rank 1 is the largest. Features "
         "that were all independent would pass the line in about one study in a hundred. The samples were first scaled "
         "towards equal variance, or both samples and features to their noise if strong factors hid others.",

@@ -23,6 +23,7 @@ from loadstone.report.figures.style import (
 )
 from loadstone.report.figures.thinning import thinned, thinning_note
 from loadstone.report.labels import AXIS_WIDTH, SAMPLE_WIDTH, categories, label
+from loadstone.report.view_words import top_by_view
 from loadstone.results import Results
 
 TOP_FEATURES = 20
@@ -33,10 +34,14 @@ _BINS = 40
 
 
 def strongest(results: Results, factor: str, count: int = TOP_FEATURES) -> np.ndarray:
-    """Return the positions of a factor's largest non-zero loadings, from most positive to most negative."""
+    """Return the positions of a factor's largest non-zero loadings, from most positive to most negative.
+
+    Several views share the `count`, and come one after another.
+    """
     loadings = results.loadings[factor].to_numpy()
-    top = np.sort(largest(loadings, count))
-    return top[np.argsort(-loadings[top], kind="stable")]
+    tops = list(top_by_view(results, factor, count).values()) if results.has_views else [largest(loadings, count)]
+    tops = [np.sort(top[: max(count // len(tops), 1)]) for top in tops]
+    return np.concatenate([np.empty(0, np.intp), *(top[np.argsort(-loadings[top], kind="stable")] for top in tops)])
 
 
 def feature_labels(results: Results, rows: np.ndarray) -> list[str]:

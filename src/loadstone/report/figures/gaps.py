@@ -4,16 +4,20 @@ import numpy as np
 
 from loadstone.observations.curve import Curve
 from loadstone.report.figures.style import Figure, axis, guide, hover, points
+from loadstone.report.figures.views import chosen_view
 from loadstone.results import Results
 
 _TITLE = "The chance that a value is seen"
 
 
-def detection(results: Results) -> Figure:
-    """The share of values that are seen at each level, and the curve that the fit used."""
-    if (table := results.detection) is None:
-        return Figure(title=_TITLE, caption="The run recorded no gaps.")
-    gaps, levels = results.run["gaps"], table["level"].to_numpy()
+def detection(results: Results, view: str | None = None) -> Figure:
+    """The share of values that are seen at each level, and the fit's curve: in one `view`, by default the first."""
+    view, table = chosen_view(results, view), results.detection
+    title, gaps = _TITLE + f" in {view}" * bool(view), (results.run["views"][view] if view else results.run).get("gaps")
+    if table is None or gaps is None:
+        return Figure(title=title, caption="The run recorded no gaps.")
+    table = table[table["view"] == view] if view else table
+    levels = table["level"].to_numpy()
     caption = "Each point is a set of features with about the same mean" + ", where measured" * bool(
         gaps["unmeasured_blocks"]
     )
@@ -35,4 +39,4 @@ def detection(results: Results) -> Figure:
         "hovertemplate": hover("%{customdata:,} features near %{x:.3g}", "%{y:.0%} of their values are seen"),
     }
     layout = {"xaxis": axis("Level, after preprocessing"), "yaxis": axis("Seen", tickformat=".0%", range=[-0.03, 1.03])}
-    return Figure(title=_TITLE, caption=caption, data=[trace, line], layout=layout, height=280)
+    return Figure(title=title, caption=caption, data=[trace, line], layout=layout, height=280)

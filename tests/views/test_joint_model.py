@@ -1,0 +1,144 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from pipeline.studies import ACTIVE, counts, labelled, logged, views
+from planted import best_correlations, with_gaps
+
+import loadstone as ls
+from loadstone.report.page import render as page_html
+
+
+def matched(scores, truth):
+    """Name the factor that follows each planted one."""
+    return [scores.corrwith(column).abs().idxmax() for _, column in truth.items()]
+
+
+def test_each_planted_factor_is_found_in_its_own_views(study, joint):
+    truth, found = study[1], matched(joint.scores, study[1])
+    assert joint.n_factors == 4
+    complete = study[0]["protein"].index
+    assert best_correlations(joint.scores.loc[complete].to_numpy(), truth.loc[complete].to_numpy()).min() > 0.93
+    assert ((joint.views[found] > 0.01).to_numpy() == ACTIVE.to_numpy()).all()
+    assert joint.factors.loc[found, "views"].tolist() == ["rna, meth, protein", "rna, meth", "rna", "protein"]
+    assert (joint.factors["grade"] == "reproducible").all()
+    assert joint.views["n_samples"].tolist() == [len(view) for view in study[0].values()]
+    assert joint.loadings.index[[0, 240, 360]].tolist() == ["rna:g0", "meth:g0", "protein:g0"]
+
+
+def test_scores_are_the_dense_posterior_means_given_the_views_that_a_sample_has(study):
+    fit = ls.MultiViewFactorAnalysis().fit(study[0])
+    X = pd.concat(study[0], axis=1)
+    Z = ((X - fit.mean_) / fit.scale_).to_numpy()
+    expected = []
+    for row, seen in zip(Z, ~np.isnan(Z), strict=True):
+        loadings = fit.loadings_[seen]
+        covariance = loadings @ loadings.T + np.diag(fit.unique_variances_[seen])
+        expected.append(loadings.T @ np.linalg.solve(covariance, row[seen]))
+    assert_allclose(fit.transform(study[0]).loc[X.index], expected, atol=1e-8)
+
+
+def test_the_order_of_views_rows_and_columns_changes_nothing(study, joint):
+    shuffled = {name: X.sample(frac=1, random_state=1).sample(frac=1, axis=1) for name, X in reversed(study[0].items())}
+    other = ls.analyze(shuffled, n_splits=2)
+    assert_allclose(other.scores.loc[joint.scores.index], joint.scores, atol=2e-3)  # float32, and the tolerance
+    assert_allclose(other.loadings.loc[joint.loadings.index], joint.loadings, atol=2e-3)
+    assert_allclose(other.factors["score_agreement"], joint.factors["score_agreement"], atol=0.01)
+    assert_allclose(other.views.loc[joint.views.index, "held_out_error"], joint.views["held_out_error"], atol=1e-3)
+
+
+def test_unrelated_views_share_nothing_and_noise_has_nothing():
+    apart = ls.MultiViewFactorAnalysis().fit({"a": logged(60, 300, 3, seed=1)[0], "b": logged(60, 60, 2, seed=2)[0]})
+    assert (apart.view_variance_ > 0).sum(axis=1).tolist() == [3, 2]
+    assert apart.n_factors_ == 5
+    rng = np.random.default_rng(0)
+    noise = {"a": labelled(rng.normal(size=(50, 200))), "b": labelled(rng.normal(size=(40, 30)))}
+    none = ls.analyze(noise)
+    assert none.n_factors == 0
+    assert none.project({"b": noise["b"]}).shape == (40, 0)
+    assert none.impute(noise)["b"].notna().all(axis=None)
+    assert "Which samples each view has" in page_html(none)
+
+
+def test_a_small_view_keeps_its_factor_beside_a_huge_one():
+    tables, truth = views(60, (20_000, 100, 30), absent=0)
+    fit = ls.MultiViewFactorAnalysis().fit(tables)
+    assert fit.n_factors_ == 4
+    assert best_correlations(fit.transform(tables).to_numpy(), truth.to_numpy()).min() > 0.9
+
+
+@pytest.mark.parametrize("q", [0, 1, 6])
+def test_a_given_number_of_factors_is_kept(study, q):
+    found = ls.analyze(study[0], n_factors=q, n_splits=0)
+    assert found.scores.shape == (90, q)
+    assert_allclose(found.project(study[0]), found.scores, atol=1e-6)
+
+
+def test_a_view_with_gaps_and_one_of_zeros_and_ones(study):
+    tables, truth = study
+    ones = (tables["meth"] > 0.5).astype(float)
+    given = {
+        "rna": labelled(with_gaps(tables["rna"].to_numpy(), 0.3)),
+        "ones": ones.mask(np.isnan(with_gaps(ones, 0.3))),
+    }
+    found = ls.analyze(given, n_splits=0)
+    assert found.views["binary"].tolist() == [False, True]
+    assert best_correlations(found.scores.to_numpy(), truth.to_numpy()[:, :3]).min() > 0.93
+    filled = found.impute(given)["ones"]
+    is_gap = given["ones"].reindex(filled.index).isna()
+    assert filled.mask(is_gap).loc[ones.index].equals(given["ones"].rename_axis("sample"))
+    assert filled.to_numpy()[is_gap].min() >= 0
+    assert filled.to_numpy()[is_gap].max() <= 1
+    known = truth.loc[ones.index, ["g0", "g1"]].assign(one=1.0)
+    oracle = known @ np.linalg.lstsq(known, ones)[0]  # which has the true scores, and has seen the gaps
+    guesses = filled, oracle.set_axis(ones.columns, axis=1), ones.mean()
+    ours, best, mean = (np.nanmean(np.square(guess - ones).where(is_gap)) for guess in guesses)
+    assert mean - ours > 0.6 * (mean - best)
+
+
+def test_an_offset_is_technical_in_one_assay_and_not_if_two_share_it():
+    rng = np.random.default_rng(0)
+    (first, _), (second, _), offset = logged(60, 300, 1, seed=1), logged(60, 300, 1, seed=2), rng.normal(size=(60, 1))
+    for share, grade in ((0, "technical"), (1, "reproducible")):
+        found = ls.analyze({"a": first + 0.4 * offset, "b": second + 0.4 * share * offset}, n_splits=2)
+        (name,) = matched(found.scores, labelled(offset))
+        assert found.factors.at[name, "grade"] == grade
+        assert found.factors["grade"].drop(name).tolist() == ["reproducible"] * 2
+
+
+def test_each_view_has_its_own_transform_filter_and_feature_sheet():
+    tables = {"rna": counts(40, 300)[0], "array": logged(40, 100)[0]}
+    sheet = pd.DataFrame({"symbol": [f"S{j}" for j in range(100)]}, tables["array"].columns)
+    found = ls.analyze(tables, top={"array": 50}, features={"array": sheet}, n_splits=0)
+    assert found.views["transform"].tolist() == ["counts", "none"]
+    assert found.views.at["array", "n_features"] == 50 < found.views.at["rna", "n_features"]
+    assert found.features["name"].str.match("rna:g|array:S").all()
+    assert found.set_aside["id"].str.startswith("array:").sum() == 50
+    with pytest.raises(ls.InputError, match=r"top is given for 'dna'.*rna and array"):
+        ls.analyze(tables, top={"dna": 50})
+
+
+def test_covariates_groups_traits_survival_and_gene_sets(study):
+    tables, truth = study
+    rng = np.random.default_rng(0)
+    sheet = pd.DataFrame({"batch": rng.choice(["x", "y"], 90), "donor": np.arange(90) // 2}, truth.index)
+    sheet = sheet.assign(dose=truth["g3"], days=np.exp(truth["g0"]) * rng.exponential(size=90), died=1)
+    shifted = {
+        name: X + np.outer(sheet["batch"][X.index] == "x", rng.normal(size=X.shape[1])) for name, X in tables.items()
+    }
+    members = tables["rna"].corrwith(truth["g2"]).loc["g120":].nlargest(15).index
+    sets = {"planted": list(members), "other": [f"g{j}" for j in range(200, 230)]}
+    options = {"covariates": ["batch"], "groups": "donor", "survival": [("days", "died")], "gene_sets": sets}
+    found = ls.analyze(shifted, samples=sheet, n_splits=2, **options)
+    shared, _, own, protein = matched(found.scores, truth)
+    assert found.n_factors == 4
+    assert found.factors.loc[[shared, protein], "best_trait"].tolist() == ["days", "dose"]
+    best = found.enrichment.nsmallest(1, "p_value").iloc[0]
+    assert (best["factor"], best["gene_set"], best["view"]) == (own, "planted", "rna")
+    assert_allclose(found.project(shifted, samples=sheet), found.scores, atol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{"penalty": "lasso"}, {"rotation": "promax"}])
+def test_other_penalties_and_rotations_are_refused(study, options):
+    with pytest.raises(ls.InputError, match="Several views cannot be fitted with"):
+        ls.analyze(study[0], **options)
