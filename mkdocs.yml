@@ -66,5 +66,6 @@ nav:
       - benchmarks/whole-run.md
       - benchmarks/fit.md
       - benchmarks/checks.md
+      - benchmarks/gaps.md
 
       - benchmarks/truth.md
