@@ -11,6 +11,8 @@ from planted import planted
 from report.studies import MARKUP, embedded, enlarged, marked_up, study
 
 import loadstone as ls
+from loadstone.report.anchors import linked
+from loadstone.report.labels import p_value
 from loadstone.report.methods import paragraph
 from loadstone.report.page import render, summary_html
 from loadstone.report.search import search_index
@@ -19,7 +21,7 @@ SECTIONS = ["verdict", "data", "count", "factors", "traits", "cards", "sparsity"
 
 
 def visible(page):
-    page = re.sub(r'<a href="#[FM]\d+">(\w+)</a>', r"\1", page)
+    page = re.sub(r'<(?:a href="#[FM]\d+"|code)>([\w-]+)</(?:a|code)>', r"\1", page)
     return " ".join(unescape(re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", page, flags=re.DOTALL)).split())
 
 
@@ -75,6 +77,23 @@ def test_a_place_to_start_tells_rising_features_from_falling_ones():
     loadings.loc[["id0", "id1", "id3", "id6"], "F1"] = 0.9, 0.8, -0.5, -0.7  # named 1000, 1000, 1001 and 1002
     text = visible(render(replace(analysis, loadings=loadings)))
     assert "High where its score is high 1000 Low where its score is high 1002, 1001" in text
+
+
+def test_an_option_in_a_sentence_is_code_and_the_rest_stays_text():
+    said = linked("F1 is <b>--x</b>: use --min-detected, or --top.", {"F1"})
+    assert said.startswith('<a href="#F1">F1</a> is &lt;b&gt;--x&lt;/b&gt;: use ')
+    assert said.endswith("<code>--min-detected</code>, or <code>--top</code>.")
+
+
+@pytest.mark.parametrize(("p", "shown"), [(0.0312, "p = 0.031"), (2.2e-6, "p = 2e−6"), (8e-300, "p < 1e−100")])
+def test_a_capped_p_value_is_shown_as_a_bound(p, shown):
+    assert p_value(p).split() == shown.split()
+
+
+def test_one_wild_sample_does_not_flatten_the_misfits():
+    analysis = study()
+    wild = replace(analysis, samples=analysis.samples.assign(misfit=[300.0] + [1.0] * (len(analysis.samples) - 1)))
+    assert [ls.plot.sample_misfit(each).layout.yaxis.type for each in (analysis, wild)] == [None, "log"]
 
 
 def test_saved_results_give_the_same_page(tmp_path):

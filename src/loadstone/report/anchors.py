@@ -9,6 +9,7 @@ from loadstone.results import Results
 
 _NAME = re.compile(r"(?<![\w./:-])([FM][0-9]+)(?![\w/-]|\.\w)")
 _SUBJECT = re.compile(r"^(?:Module )?([FM][0-9]+)(?=[ :])")
+_FLAG = re.compile(r"(?<= )--[a-z][a-z-]{1,20}\b")
 
 
 def anchors(results: Results, factors: Collection[str]) -> set[str]:
@@ -24,6 +25,11 @@ def linked(sentence: str, names: Collection[str], only_subject: bool = False) ->
     parts, done = [], 0
     for found in (_SUBJECT if only_subject else _NAME).finditer(sentence):
         if found[1] in names:
-            parts += [escape(sentence[done : found.start(1)]), Markup('<a href="#{0}">{0}</a>').format(found[1])]
+            parts += [_with_flags(sentence[done : found.start(1)]), Markup('<a href="#{0}">{0}</a>').format(found[1])]
             done = found.end(1)
-    return Markup().join([*parts, sentence[done:]])
+    return Markup().join([*parts, _with_flags(sentence[done:])])
+
+
+def _with_flags(text: str) -> Markup:
+    """Set each option as code, or a line may break between its dashes."""
+    return Markup(_FLAG.sub(r"<code>\g<0></code>", str(escape(text))))

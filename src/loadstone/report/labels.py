@@ -12,6 +12,7 @@ AXIS_WIDTH, COLUMN_WIDTH, SAMPLE_WIDTH, HOVER_WIDTH, ROW_WIDTH = 22, 40, 48, 70,
 
 # Plotly reads tags and entities in any text, %{...} in templates, and $...$ as TeX where MathJax is loaded.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "{": "&#123;", "$": "&#36;"})
+_LEAST_SHOWN = 1e-100  # the tests cap far smaller probabilities, so their digits would mean nothing
 _DIGITS = re.compile(r"([0-9]{1,18})")
 
 
@@ -65,4 +66,11 @@ def whole(count: float) -> str:
 
 
 def probability(p: float) -> str:
+    if p < _LEAST_SHOWN:
+        return f"<{probability(_LEAST_SHOWN)}"
     return f"{p:.2g}" if p >= 0.001 else f"{p:.0e}".replace("e-0", "e-").replace("-", "−")
+
+
+def p_value(p: float) -> str:
+    """Return ``p = 0.03`` or ``p < 1e−100``, on one line."""
+    return f"p = {probability(p)}".replace("= <", "< ").replace(" ", "\u00a0")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from loadstone.meaning.strata import TOO_FEW
-from loadstone.report.labels import decimal, probability, shortened
+from loadstone.report.labels import decimal, p_value, shortened
 
 _WHEN = {"boolean": "when true", "numeric": "as it rises", "survival": "with a longer time to the event"}
 
@@ -22,4 +22,4 @@ def link_details(link: Any) -> str:
     if link.comparison == TOO_FEW:
         return said
     over = f" over {link.n_groups:,} groups" * (link.comparison != "samples")
-    return f"{said}, p\u00a0=\u00a0{probability(link.p_value)}{over}"
+    return f"{said}, {p_value(link.p_value)}{over}"

@@ -7,7 +7,7 @@ from loadstone.checks.grades import AGREE, REPLICATES
 from loadstone.errors import counted
 from loadstone.priors import prior_named
 from loadstone.report import view_words
-from loadstone.report.labels import listed, percent, probability, shortened
+from loadstone.report.labels import listed, p_value, percent, shortened
 from loadstone.report.references import citation
 from loadstone.results import Results
 
@@ -21,7 +21,7 @@ RULES = {
     "balanced": Rule("Balanced (the default)", "Counts the eigenvalues above the noise line."),
     "parallel": Rule("Parallel analysis", "Counts those above the eigenvalues of shuffled data."),
     "bai-ng": Rule("Bai and Ng's criterion", "Weighs the variance explained against a price for each factor."),
-    "ratio": Rule("Largest eigenvalue ratio", "Stops at the steepest drop."),
+    "ratio": Rule("Largest eigenvalue ratio", "Stops at the steepest drop, and at 0 if no factor dominates."),
     "held-out": Rule("Held-out likelihood", "Takes the number that best predicts samples that the fit has not seen."),
 }
 _STRENGTH_RULES = {
@@ -56,7 +56,7 @@ def facts(results: Results) -> dict[str, str]:
         "Convergence": results.n_factors and f"{outcome} in {counted(convergence['n_iter'], 'step')}",
         "Test of fit": test
         and test["p_value"] is not None
-        and f"χ² = {test['statistic']:,.1f} on {test['dof']:,} degrees of freedom, p = {probability(test['p_value'])}",
+        and f"χ² = {test['statistic']:,.1f} on {test['dof']:,} degrees of freedom, {p_value(test['p_value'])}",
         "Replication": results.n_factors
         and (f"{counted(run['n_splits'], 'split')} into halves" if run["n_splits"] else "not measured"),
         "Version": f"Loadstone {run['versions']['loadstone']}, seed {run['seed']}",

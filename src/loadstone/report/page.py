@@ -67,7 +67,8 @@ def render(results: Results) -> str:
     ).encode(errors="replace")  # a file's name need not be valid Unicode
     plotly = _plotly_script()
     index = search_index(results, LARGEST - _SEARCH_MARKUP - len(page) - len(plotly))
-    example = results.features["name"].iloc[results.features["communality"].argmax()]
+    best = int(results.features["communality"].argmax())
+    example = min(results.features["name"].iloc[best], results.features.index[best], key=len)  # not a description
     search = fill("search.html", results=results, search=index, example=example)
     return page.replace(_SEARCH_SLOT, search.encode(errors="replace"), 1).replace(_PLOTLY_SLOT, plotly, 1).decode()
 

@@ -25,14 +25,14 @@ from loadstone.report.figures.style import (
     no_factors,
     points,
     row_axis,
+    size_axis,
 )
 from loadstone.report.figures.views import chosen_view
-from loadstone.report.labels import COLUMN_WIDTH, categories, decimal, label, probability
+from loadstone.report.labels import COLUMN_WIDTH, categories, decimal, label, p_value
 from loadstone.report.link_words import link_direction
 from loadstone.results import Results
 
 _MOST_TRAITS, _MOST_PRINTED = 24, 20
-_WIDE_RANGE = 4  # of the largest eigenvalue over the smallest; beyond it the axis is logarithmic
 _CURVES = {
     "sparsity": "non-zero loadings",
     "held_out_error": "held-out error",
@@ -51,7 +51,6 @@ def spectrum(results: Results, view: str | None = None) -> Figure:
     for name, own, colour in (("above noise", values > line, BLUE), ("within noise", ~(values > line), FAINT)):
         trace = {"name": name, "x": ranks[own], "y": values[own], "hovertemplate": hover("rank %{x}: %{y:,.2f}")}
         data.append(points(len(ranks), color=colour, opacity=1) | trace)
-    spans_widely = len(values) > 0 and values.max() > _WIDE_RANGE * values.min()
     return Figure(
         title=f"The spectrum{f' of {view}' * bool(view)} against its noise line",
         caption="An eigenvalue is the size of one pattern of shared variation, and rank 1 is the largest. Features "
@@ -60,18 +59,10 @@ def spectrum(results: Results, view: str | None = None) -> Figure:
         data=data,
         layout={
             "xaxis": axis("Rank", zeroline=False, showgrid=False, **({"dtick": 1} if len(ranks) <= 12 else {})),
-            "yaxis": axis("Eigenvalue", **(_log_ticks(values) if spans_widely else {})),
+            "yaxis": size_axis("Eigenvalue", values),
             "showlegend": True,
         },
     )
-
-
-def _log_ticks(values: np.ndarray) -> Spec:
-    """Return a logarithmic axis with whole labels, where Plotly's own would show 200 as a small 2."""
-    low, high = np.log10([values.min(), values.max()])
-    steps = (1, 2, 3, 5, 7) if high - low < 1.2 else (1, 2, 5) if high - low < 3 else (1,)
-    ticks = [step * 10.0**power for power in range(int(np.floor(low)), int(high) + 2) for step in steps]
-    return {"type": "log", "tickvals": ticks, "ticktext": [f"{tick:,g}" for tick in ticks]}
 
 
 def variance_shares(results: Results) -> tuple[pd.Series, str]:
@@ -134,7 +125,7 @@ def associations(results: Results) -> Figure:
             effect = decimal(link.effect * (link.direction or 1), signed=link.direction != 0)
             highest = f"<br>{label(link_direction(link))}" if link.highest_level or link.direction else ""
             effects[cell], printed[cell] = link.effect, effect if link.significant else ""
-            told[cell] = f"{label(link.trait)}<br>effect {effect}, p = {probability(link.p_value)}{highest}"
+            told[cell] = f"{label(link.trait)}<br>effect {effect}, {label(p_value(link.p_value))}{highest}"
     trace = {
         **_cells(effects, names, factors, printed),
         "zmin": 0,

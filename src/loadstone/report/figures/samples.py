@@ -19,6 +19,7 @@ from loadstone.report.figures.style import (
     guide,
     hover,
     points,
+    size_axis,
 )
 from loadstone.report.figures.thinning import thinned, thinning_note
 from loadstone.report.figures.traits import Level, levels_of, missing_level, numbers
@@ -193,7 +194,7 @@ def sample_misfit(results: Results) -> Figure:
                 "y": misfit[own],
                 "text": sample_labels(results.samples.index, own) + np.where(flagged[own], ": " + flags[own], ""),
                 "customdata": weights[own],
-                "hovertemplate": hover("%{text}", "misfit %{y:.2f}, weight %{customdata:.2f}"),
+                "hovertemplate": hover("%{text}", "misfit %{y:.2f}, weight %{customdata:.2r}"),
             }
         )
     return Figure(
@@ -202,7 +203,7 @@ def sample_misfit(results: Results) -> Figure:
         data=data,
         layout={
             "xaxis": axis(_ORDER, zeroline=False, showgrid=False),
-            "yaxis": axis("Misfit", rangemode="tozero"),
+            "yaxis": size_axis("Misfit", misfit) | {"rangemode": "tozero"},
             "showlegend": True,
         },
     )

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 Spec = dict[str, Any]
 
 INK, MUTED, FAINT, GRID = "#1c2530", "#5b6673", "#b4bcc6", "#e9ecf0"
@@ -43,6 +45,7 @@ _TEMPLATE = {
         "yaxis": _AXIS,
     }
 }
+_WIDE_RANGE = 4  # of the largest value over the smallest
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -77,6 +80,17 @@ def no_factors(title: str) -> Figure:
 
 def axis(title: str, **settings: Any) -> Spec:
     return {"title": {"text": title}, **settings}
+
+
+def size_axis(title: str, values: np.ndarray) -> Spec:
+    """Return an axis that is logarithmic if positive `values` span a wide range."""
+    if not len(values) or not 0 < _WIDE_RANGE * values.min() < values.max():
+        return axis(title)
+    low, high = np.log10([values.min(), values.max()])
+    steps = (1, 2, 3, 5, 7) if high - low < 1.2 else (1, 2, 5) if high - low < 3 else (1,)
+    ticks = [step * 10.0**power for power in range(int(np.floor(low)), int(high) + 2) for step in steps]
+    # Plotly's own labels would show 200 as a small 2.
+    return axis(title, type="log", tickvals=ticks, ticktext=[f"{tick:,g}" for tick in ticks])
 
 
 def category_axis(labels: list[str], **settings: Any) -> Spec:
