@@ -1,4 +1,4 @@
-"""What goes into model.npz, and how it comes back. docs/outputs.md describes the format."""
+"""What goes into model.npz, and how it comes back. docs/internals/saving.md describes the format."""
 
 from dataclasses import asdict, fields
 from pathlib import Path
