@@ -42,9 +42,15 @@ plugins:
 nav:
   - index.md
   - tutorial.md
+  - choosing.md
   - report.md
+  - glossary.md
   - Recipes:
       - recipes/bulk-rna-seq.md
+      - recipes/methylation.md
+      - recipes/proteomics.md
+      - recipes/new-cohort.md
+      - recipes/short-lists.md
 
       - large-data.md
       - migrating.md
@@ -54,12 +60,15 @@ nav:
       - formats.md
       - outputs.md
   - Internals:
+      - internals/reading.md
       - internals/preprocessing.md
       - internals/model.md
+      - internals/gaps.md
       - internals/penalties.md
       - internals/checks.md
       - internals/links.md
 
+      - internals/saving.md
       - architecture.md
   - Benchmarks:
       - benchmarks.md

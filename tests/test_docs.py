@@ -54,7 +54,7 @@ def assert_shows(shown, printed):
 
 
 @pytest.mark.filterwarnings("ignore::loadstone.errors.LoadstoneWarning")
-@pytest.mark.parametrize("page", filter(blocks_of, TEXTS))
+@pytest.mark.parametrize("page", [page for page in TEXTS if blocks_of(page)])
 def test_examples_run_and_print_what_is_shown(page, example_files, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(example_files, tmp_path / "work"))
     names, printed = {}, ""

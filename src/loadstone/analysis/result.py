@@ -21,10 +21,44 @@ from loadstone.saving.storage import restore
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Analysis(Results):
-    """The tables of `Results`, and the model that scores new samples. `analyze` and `load` make one."""
+    """The results of a run as DataFrames, and the model that scores new samples. `analyze` and `load` make one.
+
+    A table that does not apply is None. One that is saved as NAME.tsv has the columns of that file.
+
+    Attributes
+    ----------
+    verdict : tuple of str
+        The outcome, in a few sentences.
+    factors, features, samples, views : DataFrame
+        A row for each.
+    scores, loadings, factor_covariance : DataFrame
+        (n, q), (p, q) and (q, q). Loadings are on the analysed scale.
+    standard_errors, selection_frequency, inclusion : DataFrame
+        (p, q) how sure each loading is.
+    traits, feature_annotations, quality : DataFrame
+        The columns of the two sheets, and the samples' measures of quality.
+    associations, module_associations, enrichment : DataFrame
+        The tests of factors and modules against traits, and of gene sets.
+    confounded_traits : DataFrame
+        Pairs of traits that go together.
+    covariates : DataFrame
+        The known covariates as numbers and the factors that are safe to adjust for, with samples in rows.
+    protected, p_values : DataFrame
+        Each factor's share that goes with each protected trait, and histograms of those traits' p-values.
+    residual_pairs, modules, module_scores : DataFrame
+        What still varies together once the factors are taken out.
+    spectrum, rules, path, detection, pca, top_profiles : DataFrame
+        What the report's other figures are drawn from.
+    notes, set_aside : DataFrame
+        Every sentence of the run, and every sample or feature that was left out.
+    run : dict
+        The contents of run.json.
+    projector, inputs : object and tuple of Path
+        The stored model behind the methods, and the files that were read, which `save` leaves alone.
+    """
 
     projector: Projector
-    inputs: tuple[Path, ...] = ()  # the files that were read, which `save` leaves alone
+    inputs: tuple[Path, ...] = ()
 
     @property
     def embedding(self) -> pd.DataFrame:
@@ -65,11 +99,16 @@ class Analysis(Results):
 
         Parameters
         ----------
-        new_data : anything that `analyze` takes, on the scale on which the training data were given.
-        samples : a sheet with the covariates, if the model has any.
-        sample_id_column, samples_in, layer : as in `read`.
-        misfit : whether to add the columns ``misfit`` and ``poor_fit``.
-        embedding : whether to weight the scores as `embedding` does.
+        new_data : anything that `analyze` takes
+            On the scale on which the training data were given.
+        samples : path or DataFrame, optional
+            A sheet with the covariates, if the model has any.
+        sample_id_column, samples_in, layer : str, optional
+            As in `read`.
+        misfit : bool
+            Whether to add the columns ``misfit`` and ``poor_fit``.
+        embedding : bool
+            Whether to weight the scores as `embedding` does.
         """
         reading = {"samples": samples, "sample_id_column": sample_id_column, "samples_in": samples_in, "layer": layer}
         return self.projector.project(new_data, self.samples, misfit=misfit, embedding=embedding, **reading)
@@ -145,9 +184,14 @@ class Analysis(Results):
 
         Scores go to ``obsm["X_loadstone"]``, the embedding to ``obsm["X_loadstone_embedding"]``, loadings to
         ``varm["loadstone_loadings"]``, unique variances and communalities to `var`, and the table of factors to
-        ``uns["loadstone"]``. `key` replaces "loadstone".
-        A feature that was not fitted has zero loadings, and a sample that was not has NaN scores.
-        A MuData is annotated as a whole and in each modality. A dict of AnnData says which view each one is.
+        ``uns["loadstone"]``. A feature that was not fitted has zero loadings, and a sample that was not has NaN scores.
+
+        Parameters
+        ----------
+        adata : AnnData, MuData or dict of AnnData
+            A MuData is annotated as a whole and in each modality. A dict says which view each one is.
+        key : str
+            What stands for "loadstone" in the slots' names.
         """
         annotate(self, self.projector, adata, key)
 

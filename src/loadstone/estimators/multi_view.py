@@ -106,7 +106,15 @@ class MultiViewFactorAnalysis(FactorEstimator):
         return self._adopt(fit, len(dataset.sample_ids))
 
     def transform(self, X: Any, covariates: Any = None) -> pd.DataFrame:
-        """Return the scores of the samples in any subset of the views, in the order in which they first come."""
+        """Return the scores of the samples in any subset of the views, in the order in which they first come.
+
+        Parameters
+        ----------
+        X : dict of matrices
+            Any of the fitted views, as `fit` takes them.
+        covariates : DataFrame, optional
+            Those of these samples, if the fit had any.
+        """
         dataset = self._accept(X, covariates)
         return pd.DataFrame(self.scorer_.scores(dataset), dataset.sample_ids, self.get_feature_names_out())
 
@@ -114,6 +122,13 @@ class MultiViewFactorAnalysis(FactorEstimator):
         """Return every sample in every view, with what is missing at its expected value under the factors.
 
         `Analysis.impute` predicts whole views better, since it is not confined to the factors.
+
+        Parameters
+        ----------
+        X : dict of matrices
+            Any of the fitted views, as `fit` takes them.
+        covariates : DataFrame, optional
+            Those of these samples, if the fit had any.
         """
         dataset = self._accept(X, covariates)
         seen, predictors = self.scorer_.imputed(dataset)
