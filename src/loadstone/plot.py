@@ -15,6 +15,7 @@ from loadstone.report.explorer import drawn_samples, first_view
 from loadstone.report.figures import factors as _factors
 from loadstone.report.figures import features as _features
 from loadstone.report.figures import gaps as _gaps
+from loadstone.report.figures import protection as _protection
 from loadstone.report.figures import samples as _samples
 from loadstone.report.figures import views as _views
 from loadstone.report.figures.style import MUTED, Figure, no_factors
@@ -29,6 +30,7 @@ __all__ = [
     "detection",
     "factor_correlations",
     "feature_heatmap",
+    "p_values",
     "pca_contrast",
     "sample_misfit",
     "samples_by_view",
@@ -190,6 +192,23 @@ def feature_heatmap(analysis: Results, factor: str | None = None) -> Figure:
         return no_factors("Top features in each sample")
     name = _factor(analysis, factor)
     return _features.feature_heatmap(analysis, name, _features.strongest(analysis, name))
+
+
+@_as_plotly
+def p_values(analysis: Results, trait: str | None = None) -> Figure:
+    """The histograms of the features' p-values for a protected trait, before and after adjustment.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        From `analyze` with ``protect``, or from `load`.
+    trait : str, optional
+        One of the protected traits. By default the first.
+    """
+    names = list(analysis.run["protected"])
+    if trait is not None and trait not in names:
+        raise InputError(f"{trait!r} is not a protected trait. The run protected {examples(names) or 'none'}.")
+    return _protection.p_values(analysis, trait or next(iter(names), None))
 
 
 def _factor(analysis: Results, name: str | None) -> str:

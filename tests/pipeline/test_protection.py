@@ -60,7 +60,7 @@ def test_the_run_says_how_far_the_factors_go_with_the_trait(protected):
     assert "group" in set(analysis.factors["best_trait"])
     assert "hidden covariates" in " ".join(analysis.verdict)
     assert analysis.run["covariates"] == []
-    assert "warning" not in set(analysis.findings["kind"])
+    assert not said(analysis, "inseparable trait") + said(analysis, "most features affected")
 
 
 def test_histograms_count_the_p_values_of_least_squares(protected):
@@ -110,6 +110,50 @@ def test_a_factor_that_is_nearly_the_trait_is_called_inseparable():
     analysis = ls.analyze(X, samples=sheet, protect="group", **QUICK)
     assert "cannot be told apart" in said(analysis, "inseparable trait")
     assert "cannot be told apart" in " ".join(analysis.verdict)
+
+
+def test_a_trait_that_acts_through_a_factor_is_said_to_lose_its_discoveries():
+    X, sheet, *_ = study(3, share=0.0)
+    assert "cannot be told apart" in said(ls.analyze(X, samples=sheet, protect="group", **QUICK), "trait along factors")
+    X, sheet, *_ = study(3, pull=0.0)
+    assert "warning" not in set(ls.analyze(X, samples=sheet, protect="group", **QUICK).findings["kind"])
+
+
+def test_a_factor_that_the_trait_hides_under_the_noise_line_is_counted():
+    X, sheet, _, direct = study(10, n=24, p=3000)
+    rng, group = np.random.default_rng(0), np.where(sheet["group"] == "treated", 1, -1)
+    X += np.outer(group + 0.25 * rng.normal(size=24), rng.normal(0, 0.45, 3000))
+    two, more = (ls.hidden_covariates(X, sheet["group"], q) for q in (2, "auto"))
+    assert more.shape[1] > 2
+    assert np.mean(p_values(X, sheet, two)[direct == 0] < 0.05) > 0.15
+    assert np.mean(p_values(X, sheet, more)[direct == 0] < 0.05) < 0.08
+
+
+@pytest.mark.parametrize("kind", ["number", "levels"])
+def test_numbers_and_levels_are_protected(kind):
+    X, _, factors, direct = study(11, n=90, share=0.0)
+    rng, direct = np.random.default_rng(0), np.arange(500) < 50
+    dose = pd.Series(factors[:, 1] + rng.normal(size=90), X.index, name="dose")
+    dose = dose if kind == "number" else pd.qcut(dose, 3, labels=["low", "middle", "high"])
+    columns = pd.get_dummies(dose.to_frame(), drop_first=True).to_numpy(float)
+    X += columns @ (rng.choice([-1.5, 1.5], (columns.shape[1], 500)) * direct)
+    scores = ls.analyze(X, samples=dose.to_frame(), protect="dose", **QUICK).scores
+    smaller, m = np.column_stack([np.ones(90), scores]), columns.shape[1]
+    without, left = (np.linalg.lstsq(terms, X)[1] for terms in (smaller, np.hstack([smaller, columns])))
+    dof = 90 - smaller.shape[1] - m
+    assert_calibrated(stats.f.sf((without - left) / m / (left / dof), m, dof), direct)
+
+
+def test_the_page_and_the_plot_show_the_histograms(protected, tmp_path):
+    analysis = protected[0]
+    before, after, level = ls.plot.p_values(analysis).data
+    assert [*before.y, *after.y] == analysis.p_values["count"].tolist()
+    assert list(level.y) == [25, 25]
+    page = (analysis.save(tmp_path) / "report.html").read_text("utf-8")
+    assert "P-values for group" in page
+    assert "Annals of Statistics 45" in page
+    with pytest.raises(ls.InputError, match="not a protected trait"):
+        ls.plot.p_values(analysis, "batch")
 
 
 def test_controls_stand_in_where_most_features_are_affected(tmp_path):

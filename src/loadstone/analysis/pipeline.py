@@ -57,7 +57,7 @@ def run(options: Options) -> Analysis:
             dataset = with_named_groups(dataset, options.groups)
             outcomes = outcomes_of(dataset.traits, options.survival)
             method = method_for(dataset, steps, options)
-            dataset, controls = with_named_traits(dataset, options, method)
+            dataset = with_named_traits(dataset, options, method)
         sets_apart = options.rotation == "auto" and not method.is_sparse
         fit, artefacts, diagnosis = _diagnosed_fit(dataset, method, sets_apart)
         ungrouped, dataset = dataset, with_replicates(dataset, diagnosis.duplicated_samples, options.groups)
@@ -74,9 +74,9 @@ def run(options: Options) -> Analysis:
         resample = partial(stability, fit, dataset, most, method.seed, artefacts[0] if sets_apart else None, lines)
         halves = attempt("Resampling", resample) if most else None
         with progress.task("Testing traits and gene sets"):
-            adjusted = adjustment(fit, dataset, diagnosis.scores, controls)
+            adjusted = adjustment(fit, dataset, diagnosis.scores)
             tables |= fit_tables(fit, dataset, replace(diagnosis, scores=adjusted.scores), halves)
-            tables |= protection_tables(dataset, adjusted.scores, controls, record)
+            tables |= protection_tables(dataset, adjusted.scores, record)
             tables["covariates"] = covariate_table(fit, dataset, adjusted, diagnosis)
             tables |= link_tables(fit, dataset, tables, outcomes, sets_by_view, record)
             tables["factors"] = factor_table(fit, dataset, diagnosis, halves, artefacts, tables)

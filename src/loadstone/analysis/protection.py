@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,9 @@ from loadstone import notes
 from loadstone.analysis.annotations import chosen_columns
 from loadstone.dataset.controls import controls_among
 from loadstone.dataset.views import Dataset
-from loadstone.errors import InputError, listed
+from loadstone.errors import InputError, counted, listed
 from loadstone.fitting import Fit, Method
-from loadstone.fitting.protection import Effects, protecting, unprotected, with_protected
+from loadstone.fitting.protection import effects_in, protecting, unprotected, with_protected
 from loadstone.fitting.scorer import Scorer
 from loadstone.matrix.products import ROWS
 from loadstone.meaning.confounding import share_explained
@@ -24,10 +24,12 @@ from loadstone.model.orientation import factor_names
 from loadstone.options import Options
 from loadstone.reading.files import read_text
 from loadstone.results import Results
+from loadstone.solvers.confounding import Effects
 
 _INSEPARABLE = 0.8  # of a trait's variation; a test then needs five times the samples
 _MOSTLY = 0.5  # of a trait's variation, or of the features
 _WORTH_NAMING = 0.1  # of a factor's variance
+_FEW_LEFT, _MANY_HITS = 0.25, 20  # adjustment leaves under this share of at least so many discoveries
 _BY_CHANCE = 3.0  # standard errors of the share of features that are affected
 
 
@@ -40,38 +42,36 @@ class Adjustment:
     effects: Effects | None  # if there are factors, and a design for them to go with
 
 
-def with_named_traits(dataset: Dataset, options: Options, method: Method) -> tuple[Dataset, np.ndarray | None]:
-    """Protect the traits that the options name. Also return the (p,) mask of any control features."""
+def with_named_traits(dataset: Dataset, options: Options, method: Method) -> Dataset:
+    """Protect the traits that the options name, and mark any control features."""
     names, controls = chosen_columns(dataset.traits, options.protect, "protected traits"), options.controls
     if not names:
         if controls is not None:
             raise InputError("Control features serve to protect a trait. Name it with --protect, or leave them out.")
-        return dataset, None
+        return dataset
     if isinstance(controls, str | os.PathLike):
         is_file = not isinstance(controls, str) or "," not in controls or os.path.isfile(controls)  # noqa: PTH113
         lines = read_text(Path(controls).expanduser()).split("\n") if is_file else str(controls).split(",")
         controls = [name for line in lines if (name := line.partition("\t")[0].strip().strip('"'))]
-    mask = controls_among(dataset.view, controls)
-    return with_protected(dataset, dataset.traits[names], method), mask
+    dataset = replace(dataset, controls=controls_among(dataset.view, controls))
+    return with_protected(dataset, dataset.traits[names], method)
 
 
-def adjustment(fit: Fit, dataset: Dataset, scores: np.ndarray, controls: np.ndarray | None) -> Adjustment:
+def adjustment(fit: Fit, dataset: Dataset, scores: np.ndarray) -> Adjustment:
     """Turn the fit's own `scores` into hidden covariates, if a trait is protected."""
     design = dataset.design
     if not (design.n_protected or (design.coding.covariates and fit.n_factors)):
         return Adjustment(fit.scorer, scores, None)
-    effects = Effects.of(fit, dataset)
+    effects = effects_in(fit, dataset)
     if not design.n_protected:
         return Adjustment(fit.scorer, scores, effects)
-    scorer = protecting(fit, effects, controls)
+    scorer = protecting(fit, dataset, effects)
     return Adjustment(scorer, scorer.scores(unprotected(dataset)), effects)
 
 
-def protection_tables(
-    dataset: Dataset, scores: np.ndarray, controls: np.ndarray | None, record: dict[str, Any]
-) -> dict[str, Any]:
+def protection_tables(dataset: Dataset, scores: np.ndarray, record: dict[str, Any]) -> dict[str, Any]:
     """Return `Results.protected` and `Results.p_values`, add to `record`, and tell of what cannot be trusted."""
-    design, names = dataset.design, dataset.design.coding.names(protected=True)
+    design, names, controls = dataset.design, dataset.design.coding.names(protected=True), dataset.controls
     record |= {"protected": {}, "n_controls": None if controls is None else int(controls.sum())}
     if not names:
         return {}
@@ -118,6 +118,13 @@ def _tell_of(name: str, figures: dict[str, Any], dataset: Dataset, is_assumed: b
             f"{name} and the hidden factors cannot be told apart: they account for {share:.0%} of it. A test beside "
             f"these scores finds little, and without them any difference may be the factors' and not that of {name}.",
         )
+    elif (before := figures["hits_before"]) >= _MANY_HITS and figures["hits_after"] < _FEW_LEFT * before:
+        notes.warn(
+            "trait along factors",
+            f"Most of what differs with {name} cannot be told apart from the hidden factors: beside them "
+            f"{before:,} discoveries fall to {figures['hits_after']:,}. Either a batch goes with {name}, or it acts "
+            "through those factors. If the design rules out such a batch, test without the factors that go with it.",
+        )
     if figures["is_of_groups"]:  # the tests then overstate their evidence, and with it the share that is affected
         unit = dataset.design.group_name or "group"
         notes.warn(
@@ -152,5 +159,7 @@ def protection_sentences(results: Results) -> Iterator[str]:
         share = figures["share_in_scores"]
         yield (
             f"{name} goes with {parts or f'under {_WORTH_NAMING:.0%} of any factor'}, and the factors together account "
-            f"for {share:.0%} of it{', so the two cannot be told apart' * (share >= _INSEPARABLE)}."
+            f"for {share:.0%} of it{', so the two cannot be told apart' * (share >= _INSEPARABLE)}. At a false "
+            f"discovery rate of 5% its test finds {counted(figures['hits_after'], 'feature')} beside the scores, and "
+            f"{figures['hits_before']:,} without them."
         )

@@ -21,7 +21,7 @@ def covariate_table(fit: Fit, dataset: Dataset, adjusted: Adjustment, diagnosis:
     names, scores = np.array(factor_names(fit.n_factors), dtype=object), adjusted.scores
     known = [each for each in dataset.design.coding.covariates if not each.is_protected]
     if known and adjusted.effects:
-        scores = scores + shared_with_covariates(fit, adjusted.effects)
+        scores = scores + shared_with_covariates(fit, dataset.design, adjusted.effects)
         text = (
             f"The scores hold nothing of {listed([each.name for each in known])}, so beside them a test of a covariate "
             "gives false hits. For such a test use covariates.tsv, or fit again with --protect."

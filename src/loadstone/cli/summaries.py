@@ -119,6 +119,9 @@ def _model(results: Results) -> Iterable[str]:
     yield f"Loadings are on the {run['scale']} scale: {_SCALES[run['scale']]}."
     if run["covariates"]:
         yield f"Removed the effects of {', '.join(run['covariates'])}."
+    if run["protected"]:
+        controls = f", by {counted(run['n_controls'], 'control feature')}" if run["n_controls"] else ""
+        yield f"Protected the effects of {', '.join(run['protected'])}{controls}."
     if run["sample_noise"] == "estimate":
         yield "Each sample is weighted by its estimated noise."
 

@@ -52,6 +52,11 @@ class Scaling:
         """Positions of the features that vary."""
         return np.flatnonzero(self.deviations)
 
+    @property
+    def standardized_effects(self) -> np.ndarray:
+        """(active, k) the coefficients, in units of the deviations."""
+        return np.asarray(self.of_active(self.coefficients) / self.of_active(self.deviations)[:, None])
+
     def apply(self, raw: Matrix, design: Design, weights: np.ndarray | None = None, dtype: str = "float64") -> Matrix:
         """Return the standardised view of the active features of `raw`, each row times √weight."""
         active = self.active

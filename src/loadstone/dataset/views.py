@@ -42,6 +42,7 @@ class Dataset:
     design: Design
     sample_ids: Any = None  # a pandas Index
     traits: Any = None  # a DataFrame of the user's own columns
+    controls: np.ndarray | None = None  # (p,) marks the features that no protected trait affects, if those are known
 
     @cached_property
     def view(self) -> View:

@@ -1,14 +1,14 @@
 """Hidden covariates alone, from an array or a DataFrame."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from loadstone import fitting
 from loadstone.dataset.controls import controls_among
 from loadstone.estimators.inputs import accept, seed_of
 from loadstone.fitting.maximum_likelihood import MaximumLikelihood
-from loadstone.fitting.protection import Effects, protecting, unprotected, with_protected
+from loadstone.fitting.protection import hidden_scores, with_protected
 from loadstone.model.orientation import factor_names
 
 
@@ -47,7 +47,6 @@ def hidden_covariates(
     """
     method = MaximumLikelihood(n_factors=n_factors, rotation=None, seed=seed_of(random_state))
     dataset = accept(X, covariates)
-    mask, dataset = controls_among(dataset.view, controls), with_protected(dataset, protect, method)
-    fit = fitting.fit(dataset, method)
-    scores = protecting(fit, Effects.of(fit, dataset), mask).scores(unprotected(dataset))
-    return pd.DataFrame(scores, dataset.sample_ids, factor_names(fit.n_factors))
+    dataset = replace(dataset, controls=controls_among(dataset.view, controls))
+    scores = hidden_scores(with_protected(dataset, protect, method), method)
+    return pd.DataFrame(scores, dataset.sample_ids, factor_names(scores.shape[1]))

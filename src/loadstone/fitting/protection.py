@@ -4,7 +4,7 @@ A fit sees only what its design leaves, so its scores lack whatever the factors 
 of one of those columns beside such scores would credit it with the factors' work.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,85 +17,50 @@ from loadstone.errors import InputError, counted, examples
 from loadstone.fitting.result import Fit, Method
 from loadstone.fitting.scorer import Scorer
 from loadstone.fitting.steps import fit as fitted
-from loadstone.matrix import products
+from loadstone.fitting.steps import settled
 from loadstone.matrix.products import ROWS
 from loadstone.numerics.arrays import symmetric_root
 from loadstone.numerics.deferred import Deferred
-from loadstone.solvers.confounding import blind_to, carried, without_error
-from loadstone.solvers.factors import FLOOR, Factors
+from loadstone.selection.faint_factors import rough_effects, with_faint_factors
+from loadstone.solvers.confounding import ALL, Controls, Effects, blind_to, without_error
+from loadstone.solvers.factors import Factors
 
-_TYPICAL_DOF = 5.0  # the weight of the median feature in each one's noise
 _CONTROLS_PER_FACTOR = 10  # with fewer, their own noise adds over a tenth to the variance of a test
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Effects:
-    """The plain regression of each active, standardised feature on a fit's design and scores, as a test would make."""
+def effects_in(fit: Fit, dataset: Dataset) -> Effects:
+    """Regress the data that `fit` was fitted to on its design and scores. Gaps are filled as they are for scoring."""
+    Z = fit.scorer.factors.completed(fit.scorer.standardized(dataset)).for_one_product()
+    counts = fit.scaling.of_active(fit.observed)
+    return Effects.of(Z, fit.scaling, counts, dataset.design.columns, Z.times(fit.score_map))
 
-    design: Design
-    scores: np.ndarray  # (n, q) of the fit
-    loadings: np.ndarray  # (active, r) on the scores, made orthogonal to the design and each other, of variance 1
-    coefficients: np.ndarray  # (active, k) on the design
-    noise: np.ndarray  # (active,) deviations of a cell, made larger for a feature with gaps
 
-    @classmethod
-    def of(cls, fit: Fit, dataset: Dataset) -> "Effects":
-        """Regress the data that `fit` was fitted to. Gaps are filled as they are for scoring."""
-        columns, scaling = dataset.design.columns, fit.scaling
-        Z = fit.scorer.factors.completed(fit.scorer.standardized(dataset)).for_one_product()
-        scores, n = Z.times(fit.score_map), len(columns)
-        axes, sizes, _ = np.linalg.svd(scores - columns @ np.linalg.lstsq(columns, scores)[0], full_matrices=False)
-        terms = np.hstack([columns, axes[:, sizes > 1e-6 * sizes.max(initial=0.0)] * np.sqrt(n)])
-        cross, squares = Z.compute(products.t_times(terms), products.column_squares())
-        slopes, k = cross @ np.linalg.pinv(terms.T @ terms, hermitian=True), columns.shape[1]
+def protecting(fit: Fit, dataset: Dataset, effects: Effects) -> Scorer:
+    """Return the scorer of hidden covariates. It needs a sample's covariates, but not its protected traits."""
+    direct = effects.direct(dataset.design.coding.spans(protected=True), _controls(dataset, fit.scaling, effects))
+    score_map = blind_to(fit.score_map, direct, effects.loadings.T, effects.noise())
+    return replace(_unaware(fit, dataset.design), score_map=score_map)
 
-        counts = scaling.of_active(fit.observed)
-        left, dofs = np.maximum(squares - np.vecdot(slopes, cross), FLOOR * counts), (counts - terms.shape[1]).clip(0)
-        variances = (left + _TYPICAL_DOF * np.median(left / dofs.clip(1))) / (dofs + _TYPICAL_DOF)
-        return cls(
-            design=dataset.design,
-            scores=scores,
-            loadings=slopes[:, k:],
-            coefficients=slopes[:, :k] + _standardised(scaling),
-            noise=np.sqrt(variances * n / counts),
+
+def hidden_scores(dataset: Dataset, method: Method) -> np.ndarray:
+    """Return (n, q) hidden covariates by the shortest way: a rough fit, and no model for other samples."""
+    with dataset.matrix.threading():
+        scaled, _, q, count = settled(dataset, method)
+        effects = (
+            with_faint_factors(scaled.cached(), q, dataset.controls, method.seed)
+            if count
+            else rough_effects(scaled.cached(), q, method.seed)
         )
-
-    def direct(self, spans: list[slice], controls: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Return the (active, m) effects of some terms' columns, less the factors' part as the `controls` show it."""
-        columns, noise = self.design.columns, self.noise[controls, None]
-        errors, loadings, parts = np.linalg.pinv(columns.T @ columns), self.loadings[controls] / noise, []
-        for span in spans:  # each by itself, since each has its own affected features
-            root, effects = symmetric_root(errors[span, span]), self.coefficients[:, span]
-            moved = carried(loadings, effects[controls] / noise @ np.linalg.pinv(root), len(columns))
-            parts.append(effects - self.loadings @ (moved @ root))
-        return np.hstack(parts)
+    spans = dataset.design.coding.spans(protected=True)
+    scores = effects.whole_scores(spans, _controls(dataset, scaled.scaling, effects))
+    return np.asarray(scores * np.copysign(1, effects.loadings.sum(axis=1)))
 
 
-def protecting(fit: Fit, effects: Effects, controls: np.ndarray | None) -> Scorer:
-    """Return the scorer of hidden covariates. It needs a sample's covariates, but not its protected traits.
-
-    Parameters
-    ----------
-    controls : (p,) bool array, optional
-        The features that the traits do not affect. Otherwise most features are taken to be such.
-    """
-    design, (p, r) = effects.design, effects.loadings.shape
-    if r and 2 * (r + design.n_protected) > p:
-        raise InputError(
-            f"{counted(p, 'feature')} are too few to tell {counted(r, 'factor')} from the effects of the protected "
-            f"traits. That takes {2 * (r + design.n_protected):,}. Fit fewer factors, or protect fewer levels."
-        )
-    chosen = slice(None) if controls is None else _enough(np.flatnonzero(fit.scaling.of_active(controls)), r)
-    direct = effects.direct(design.coding.spans(protected=True), chosen)
-    return replace(_unaware(fit, design), score_map=blind_to(fit.score_map, direct, effects.loadings, effects.noise))
-
-
-def shared_with_covariates(fit: Fit, effects: Effects) -> np.ndarray:
+def shared_with_covariates(fit: Fit, design: Design, effects: Effects) -> np.ndarray:
     """Return the (n, q) part of the factors that goes with the covariates, which their scores lack."""
-    spans = effects.design.coding.spans(protected=False)
+    spans = design.coding.spans(protected=False)
     own = slice(spans[0].start, spans[-1].stop)
-    shared = effects.coefficients[:, own] - effects.direct(spans)
-    return np.asarray(effects.design.columns[:, own] @ (shared.T @ fit.score_map))
+    return np.asarray(design.columns[:, own] @ ((effects.coefficients[own] - effects.direct(spans).T) @ fit.score_map))
 
 
 def with_protected(dataset: Dataset, traits: Any, method: Method) -> Dataset:
@@ -143,14 +108,14 @@ def _part(dataset: Dataset, rows: np.ndarray) -> Dataset:
         kept = np.flatnonzero(np.isin(view.rows, rows))
         return replace(view, matrix=view.matrix.take(kept, ROWS), rows=np.searchsorted(rows, view.rows[kept]))
 
-    return Dataset(tuple(map(own, dataset.views)), dataset.design.take(rows))
+    return Dataset(tuple(map(own, dataset.views)), dataset.design.take(rows), controls=dataset.controls)
 
 
 def _unaware(fit: Fit, design: Design) -> Scorer:
     """Return the fit's scorer for samples whose protected traits are unknown. Those become further factors."""
     scorer, m = fit.scorer, design.n_protected
     own = design.columns[:, -m:]
-    further = _standardised(fit.scaling)[:, -m:] @ symmetric_root(own.T @ own / len(own))
+    further = fit.scaling.standardized_effects[:, -m:] @ symmetric_root(own.T @ own / len(own))
 
     def widened(factors: Factors) -> Factors:
         return replace(factors, loadings=np.hstack([factors.loadings, further]))
@@ -164,12 +129,17 @@ def _unaware(fit: Fit, design: Design) -> Scorer:
     )
 
 
-def _standardised(scaling: Scaling) -> np.ndarray:
-    return np.asarray(scaling.of_active(scaling.coefficients) / scaling.of_active(scaling.deviations)[:, None])
-
-
-def _enough(controls: np.ndarray, q: int) -> np.ndarray:
-    """Return the positions of the control features, if they can show how `q` factors go with a trait."""
+def _controls(dataset: Dataset, scaling: Scaling, effects: Effects) -> Controls:
+    """Return the features that are to show how the factors go with the traits, if they are enough for that."""
+    (q, p), m = effects.loadings.shape, dataset.design.n_protected
+    if q and 2 * (q + m) > p:
+        raise InputError(
+            f"{counted(p, 'feature')} are too few to tell {counted(q, 'factor')} from the effects of the protected "
+            f"traits. That takes {2 * (q + m):,}. Fit fewer factors, or protect fewer levels."
+        )
+    if dataset.controls is None:
+        return ALL
+    controls = np.flatnonzero(scaling.of_active(dataset.controls))
     found = f"{counted(len(controls), 'control feature')} in the fit, for {counted(q, 'factor')}"
     advice = f"Give {_CONTROLS_PER_FACTOR * max(q, 1):,} or more, or fit fewer factors."
     if len(controls) <= q:

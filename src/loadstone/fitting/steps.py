@@ -16,9 +16,9 @@ from loadstone.matrix.sources import fetched
 from loadstone.matrix.tiles import tiles_of
 from loadstone.numerics.deferred import Deferred
 from loadstone.observations.observation import Observation
-from loadstone.selection import sample_noise
+from loadstone.selection import faint_factors, sample_noise
 from loadstone.selection.gapped_count import default_count
-from loadstone.selection.n_factors import FactorCount, largest_possible
+from loadstone.selection.n_factors import FactorCount, largest_possible, unweighted
 from loadstone.selection.observation import observed
 from loadstone.solvers.factors import FLOOR
 from loadstone.solvers.predictive import Training, is_small
@@ -49,6 +49,9 @@ def _ready(view: Dataset, method: Method) -> tuple[Standardized, int, dict[str, 
         scaled, observation, q, count = settled(view, method)
     if is_small(scaled.Z.shape):
         scaled = scaled.cached()  # one copy serves the solver and the predictive model
+    if count and view.design.n_protected:
+        count = faint_factors.extended(count, scaled, view.controls, method.seed)
+        q = count.n_factors
     return scaled, q, {"sample_weights": scaled.weights, "count": count, "observation": observation}
 
 
@@ -86,6 +89,9 @@ def settled(dataset: Dataset, method: Method) -> tuple[Standardized, Observation
         observation, scaled = observed(scaled, dataset.traits, method.seed)
     weighted, automatic = method.sample_noise == "estimate", method.n_factors == "auto"
     q = 0 if automatic else possible(int(method.n_factors), scaled.dof, scaled.Z.shape[1])
+    if automatic and not weighted and faint_factors.counts_noisy_samples(scaled):
+        count, automatic = unweighted(scaled := scaled.cached(), method.seed), False
+        q = count.n_factors
     even = sample_noise.balance(scaled) if weighted or automatic else scaled
     if automatic:
         count = default_count(even, seed=method.seed).announced()

@@ -46,6 +46,7 @@ def facts(results: Results) -> dict[str, str]:
         "Model": f"{counted(results.n_factors, 'factor')}, by {method}",
         "Features": _SCALES[run["scale"]],
         "Removed first": ", ".join(run["covariates"]),
+        "Protected": ", ".join(run["protected"]),
         "Sample weights": (
             f"{weights.min():.2g} to {weights.max():.2g}, lower for noisier samples"
             if run["sample_noise"] == "estimate"
@@ -104,7 +105,7 @@ def paragraph(results: Results) -> str:
     """Return the methods of this very run. A step that was not taken is not mentioned."""
     run = results.run
     model = view_words.model_sentences if results.has_views else _model
-    parts = (_preparation(results), model(results), _checks(results), run["subsample_notes"])
+    parts = (_preparation(results), model(results), _protection(results), _checks(results), run["subsample_notes"])
     closing = f"The analysis used Loadstone {run['versions']['loadstone']} with random seed {run['seed']}."
     return " ".join([*(sentence for part in parts for sentence in part), closing])
 
@@ -130,10 +131,11 @@ def _model(results: Results) -> Iterator[str]:
     if run["n_factors_rule"] == "given":
         yield f"The number of factors was set to {q}."
     else:
+        scales = "" if run["protected"] else "scales the samples towards equal variance, and "
         edge = "noise with the same gaps reaches" if run.get("gaps") else "noise reaches by the Tracy–Widom law"
         yield (
-            f"Loadstone's balanced rule chose {counted(q, 'factor') if q else 'no factor'}. It scales the samples "
-            f"towards equal variance, and counts the eigenvalues of the correlation matrix above the level that {edge} "
+            f"Loadstone's balanced rule chose {counted(q, 'factor') if q else 'no factor'}. It {scales}"
+            f"counts the eigenvalues of the correlation matrix above the level that {edge} "
             "(Johnstone 2001)."
         )
     if not q:
@@ -157,6 +159,20 @@ def _model(results: Results) -> Iterator[str]:
             yield f"Of the loadings, {percent(run['nonzero_share'])} were non-zero."
     if not run["convergence"]["converged"]:
         yield f"The fit had not converged after {counted(run['convergence']['n_iter'], 'step')}."
+
+
+def _protection(results: Results) -> Iterator[str]:
+    run = results.run
+    if not (run["protected"] and results.n_factors):
+        return
+    yield f"The factors were fitted to the residuals from a linear model of {listed(list(run['protected']))}."
+    if run["n_factors_rule"] != "given" and not results.has_views:
+        yield "Up to four factors below the noise line were counted where they made its tests less inflated."
+    features = counted(run["n_controls"], "control feature") if run["n_controls"] else "all features"
+    yield (
+        "The part of each factor that goes with that model's terms was estimated by a robust regression of their "
+        f"effects on the loadings, over {features} (Wang, Zhao, Hastie and Owen 2017), and added to the scores."
+    )
 
 
 def _checks(results: Results) -> Iterator[str]:

@@ -13,7 +13,7 @@ from loadstone.report import methods
 from loadstone.report.anchors import anchors
 from loadstone.report.cards import cards, leads
 from loadstone.report.explorer import explorer
-from loadstone.report.figures import factors, features, gaps, samples, views
+from loadstone.report.figures import factors, features, gaps, protection, samples, views
 from loadstone.report.figures.style import Figure, Spec
 from loadstone.report.figures.survival import scores_against
 from loadstone.report.labels import decimal
@@ -109,6 +109,7 @@ def _overview(results: Results) -> dict[str, Any]:
         "untested": untested_traits(results),
         "path": factors.sparsity_path(results),
         "detections": [gaps.detection(results, view) for view in results.view_names or [""]],
+        "histograms": [protection.p_values(results, trait) for trait in results.run["protected"]],
         "methods": methods,
     }
 

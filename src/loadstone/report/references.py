@@ -26,6 +26,8 @@ REFERENCES = {
     "Tibshirani 1996": f"Tibshirani R (1996). Regression shrinkage and selection via the lasso. {_JRSS} 58:267–288.",
     "Wang and Stephens 2021": "Wang W, Stephens M (2021). Empirical Bayes matrix factorization. "
     "Journal of Machine Learning Research 22(120):1–40.",
+    "Wang, Zhao, Hastie and Owen 2017": "Wang J, Zhao Q, Hastie T, Owen AB (2017). Confounder adjustment in multiple "
+    "hypothesis testing. Annals of Statistics 45:1863–1894.",
     "Wu and Smyth 2012": "Wu D, Smyth GK (2012). Camera: a competitive gene set test accounting for inter-gene "
     "correlation. Nucleic Acids Research 40:e133.",
     "Zhang 2010": "Zhang CH (2010). Nearly unbiased variable selection under minimax concave penalty. "

@@ -11,7 +11,7 @@ from loadstone.dataset.standardization import Standardized
 from loadstone.matrix import Matrix, products
 from loadstone.matrix.products import COLUMNS, ROWS
 from loadstone.selection.sample_noise import weighted_by_noise
-from loadstone.solvers.common_factors import DEFAULT_TOL, fit_root, rough_tol
+from loadstone.solvers.common_factors import DEFAULT_TOL, fit_common_factors, fit_root, rough_tol
 from loadstone.solvers.compression import Root
 from loadstone.solvers.fit_test import model_dof
 from loadstone.solvers.spectrum import principal_axes
@@ -98,6 +98,17 @@ def count_from_root(root: Root, n: int, seed: int = 0) -> FactorCount:
 
     spectrum = partial(_in_noise_units, evened, n, seed)
     return Recount(spectrum, n, root.R.shape[1], n - 1, MOST_FACTORS).of(above_noise(root.R, n, n - 1))
+
+
+def unweighted(scaled: Standardized, seed: int = 0) -> FactorCount:
+    """The same rule for a complete study whose samples stay as they are, so that a noisy one may be a factor."""
+    scaled, (n, p) = scaled.cached(), scaled.Z.shape
+
+    def evened(q: int) -> tuple[Matrix, np.ndarray]:
+        return scaled.Z, fit_common_factors(scaled, q, tol=rough_tol(scaled), seed=seed).factors.unique_variances
+
+    spectrum = partial(_in_noise_units, evened, n, seed)
+    return Recount(spectrum, n, p, scaled.dof, MOST_FACTORS).of(above_noise(scaled.Z, n, scaled.dof, seed=seed))
 
 
 def _in_noise_units(
