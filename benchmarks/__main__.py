@@ -15,6 +15,7 @@ SUITES = (
     "checks",
     "grades",
     "groups",
+    "hidden",
     "pipeline",
     "whole_run",
     "shapes",
