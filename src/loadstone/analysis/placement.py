@@ -15,7 +15,7 @@ from scipy import sparse
 from loadstone import progress
 from loadstone.errors import InputError
 from loadstone.matrix import Matrix, as_matrix
-from loadstone.matrix.blocks import taken
+from loadstone.matrix.entries import taken
 from loadstone.matrix.products import ROWS
 from loadstone.numerics.arrays import cuts
 from loadstone.numerics.devices import like, to_host

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from loadstone.errors import InputError
+from loadstone.matrix.entries import Entries, per_entry, with_data
 from loadstone.numerics.devices import Array, cast, like, namespace, part, sum_of_squares, zeros
 
 # function(values, their rows' operands): it must work on any array, and leave 0 as 0 and NaN as NaN.
@@ -138,9 +139,9 @@ class DenseBlock:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class SparseBlock:
-    """``values − left rightᵀ``: sparse values (CSR or CSC) with a low-rank offset that is never formed."""
+    """``entries − left rightᵀ``: sparse values with a low-rank offset that is never formed."""
 
-    values: Any
+    entries: Entries
     left: np.ndarray  # (rows, k), float64
     right: np.ndarray  # (columns, k), float64
     observed: None = None
@@ -150,37 +151,37 @@ class SparseBlock:
         """Wrap a sparse matrix that the block may keep and reorder."""
         values = sparse.csc_array(values) if values.format == "csc" else sparse.csr_array(values)
         values.sum_duplicates()
-        return cls(values, np.empty((values.shape[0], 0)), np.empty((values.shape[1], 0)))
+        return cls(Entries.of(values), np.empty((values.shape[0], 0)), np.empty((values.shape[1], 0)))
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.values.shape[0], self.values.shape[1]
+        return len(self.left), len(self.right)
+
+    @property
+    def values(self) -> Any:
+        """The entries as a CSR or CSC matrix."""
+        return self.entries.to_sparse()
 
     def __sizeof__(self) -> int:
-        return int(self.values.data.nbytes + self.values.indices.nbytes)
+        return self.entries.nbytes
 
     def times(self, V: np.ndarray) -> np.ndarray:
-        V = np.ascontiguousarray(V, dtype=self.values.dtype)
-        product: np.ndarray = self.values @ V
-        if self.left.shape[1]:
-            product -= np.dot(self.left.astype(V.dtype), self.right.astype(V.dtype).T @ V)
-        return product
+        return self._product(V, 0)
 
     def t_times(self, U: np.ndarray) -> np.ndarray:
-        return self._transposed().times(U)
+        return self._product(U, 1)
 
     def squares(self, axis: int, weights: np.ndarray | None) -> np.ndarray:
-        if axis == 0:
-            return self._transposed().squares(1, weights)
-        weights = np.ones(self.shape[1]) if weights is None else np.asarray(weights, dtype=np.float64)
-        total: np.ndarray = self._holding(np.square(self.values.data, dtype=np.float64)) @ weights
+        weights = (np.ones(self.shape[axis]) if weights is None else np.asarray(weights, dtype=np.float64))[:, None]
+        total = self.entries.product(weights, 1 - axis, squared=True)[:, 0]
         if self.left.shape[1]:
-            weighted = self.right * weights[:, None]
-            total += ((self.left @ (self.right.T @ weighted) - 2 * (self.values @ weighted)) * self.left).sum(1)
+            kept, summed = (self.left, self.right) if axis else (self.right, self.left)
+            cross = self.entries.typed("float64").product(summed * weights, 1 - axis)
+            total += ((kept @ (summed.T @ (summed * weights)) - 2 * cross) * kept).sum(1)
         return total
 
     def masked(self) -> Self:
-        if not np.isnan(self.values.data).any():
+        if not self.entries.has_nan():
             return self
         raise InputError(
             "The sparse matrix holds NaN. In a sparse matrix an absent cell is a zero, and gaps cannot be "
@@ -191,15 +192,13 @@ class SparseBlock:
         self, left: Array | None, right: Array | None, rows: Array | None, columns: Array | None, dtype: str
     ) -> "SparseBlock":
         """Return ``diag(rows) (block − left rightᵀ) diag(columns)``."""
-        data, all_left, all_right = self.values.data, self.left, self.right
+        all_left, all_right = self.left, self.right
         if right is not None:
             all_left = np.hstack([all_left, np.ones((self.shape[0], 1)) if left is None else left])
             all_right = np.hstack([all_right, right])
-        if rows is not None:
-            data, all_left = data * self._per_entry(rows, 0), all_left * rows[:, None]
-        if columns is not None:
-            data, all_right = data * self._per_entry(columns, 1), all_right * columns[:, None]
-        return SparseBlock(self._holding(data.astype(dtype, copy=False)), all_left, all_right)
+        all_left = all_left if rows is None else all_left * rows[:, None]
+        all_right = all_right if columns is None else all_right * columns[:, None]
+        return SparseBlock(self.entries.scaled(rows, columns).typed(dtype), all_left, all_right)
 
     def typed(self, dtype: str) -> "SparseBlock":
         return self.adjusted(None, None, None, None, dtype)
@@ -207,63 +206,52 @@ class SparseBlock:
     def mapped(self, function: Elementwise, by_row: np.ndarray) -> "Block":
         if self.left.shape[1]:  # the zeros then differ from cell to cell
             return self.dense().mapped(function, by_row)
-        data = function(self.values.data.astype(np.float64), self._per_entry(by_row, 0))
-        return SparseBlock(self._holding(data), self.left, self.right)
+        values = self.entries.typed("float64").to_sparse()
+        data = function(values.data, per_entry(values, by_row, 0))
+        return SparseBlock(Entries.of(with_data(values, data)), self.left, self.right)
 
     def take(self, index: np.ndarray | slice, axis: int) -> "SparseBlock":
         left, right = (self.left[index], self.right) if axis == 0 else (self.left, self.right[index])
-        return SparseBlock(taken(self.values, index, axis), left, right)
+        return SparseBlock(self.entries.take(index, axis), left, right)
 
     def compressed(self, axis: int) -> "SparseBlock":
         """The same block, stored row by row (axis 0) or column by column."""
-        return SparseBlock(self.values.asformat("csc" if axis else "csr"), self.left, self.right)
+        return SparseBlock(self.entries.compressed(axis), self.left, self.right)
+
+    def packed(self, is_crowded: np.ndarray) -> "SparseBlock":
+        """The same block, with the columns of this mask held dense."""
+        return SparseBlock(self.entries.packed(is_crowded), self.left, self.right)
 
     @classmethod
     def joined(cls, strips: "Sequence[SparseBlock]", axis: int) -> "SparseBlock":
         """Put together consecutive strips along `axis` of one matrix."""
-        values = (sparse.hstack if axis else sparse.vstack)([strip.values for strip in strips])
+        entries = Entries.joined([strip.entries for strip in strips], axis)
         if axis == 0:
-            return cls(values, np.vstack([strip.left for strip in strips]), strips[0].right)
-        return cls(values, strips[0].left, np.vstack([strip.right for strip in strips]))
+            return cls(entries, np.vstack([strip.left for strip in strips]), strips[0].right)
+        return cls(entries, strips[0].left, np.vstack([strip.right for strip in strips]))
 
     def dense(self) -> DenseBlock:
-        values = self.values.toarray()
+        values = self.entries.to_dense()
         if self.left.shape[1]:
             values -= self.left @ self.right.T
         return DenseBlock(values)
 
-    def _transposed(self) -> "SparseBlock":
-        return SparseBlock(self.values.T, self.right, self.left)
-
-    def _holding(self, data: np.ndarray) -> Any:
-        """The same pattern with other values."""
-        return type(self.values)((data, self.values.indices, self.values.indptr), shape=self.shape)
-
-    def _per_entry(self, vector: np.ndarray, axis: int) -> np.ndarray:
-        """Spread a value for each row (axis 0) or column (axis 1) over the stored entries."""
-        if (self.values.format == "csr") == (axis == 0):
-            return np.repeat(vector, np.diff(self.values.indptr))
-        return vector.take(self.values.indices)
+    def _product(self, vectors: np.ndarray, axis: int) -> np.ndarray:
+        product = self.entries.product(vectors := np.asarray(vectors, dtype=self.entries.dtype), axis)
+        if self.left.shape[1]:
+            kept, summed = (self.right, self.left) if axis else (self.left, self.right)
+            product -= np.dot(kept.astype(vectors.dtype), summed.astype(vectors.dtype).T @ vectors)
+        return product
 
 
 Block = DenseBlock | SparseBlock
-
-
-def taken(values: Any, index: np.ndarray | slice, axis: int) -> Any:
-    """Return some rows or columns of any stored values. Those of a sparse matrix are a copy."""
-    if not (sparse.issparse(values) and isinstance(index, slice) and (values.format == "csr") == (axis == 0)):
-        return values[index] if axis == 0 else values[:, index]
-    # They are one run of entries, which SciPy would test one by one.
-    ends = values.indptr[index.start : index.stop + 1]
-    shape = (len(ends) - 1, values.shape[1]) if axis == 0 else (values.shape[0], len(ends) - 1)
-    data, indices = (array[ends[0] : ends[-1]].copy() for array in (values.data, values.indices))
-    return type(values)((data, indices, ends - ends[0]), shape=shape)
 
 
 def as_block(values: Any) -> Block:
     """Wrap one strip of stored values, of any numeric type, as a floating-point block."""
     if np.ma.isMaskedArray(values):
         values = np.where(np.ma.getmaskarray(values), np.nan, values.data)
-    block = SparseBlock.of(values) if sparse.issparse(values) else DenseBlock(values)
-    xp = np if sparse.issparse(values) else namespace(values)
-    return block if values.dtype in (xp.float32, xp.float64) else block.typed("float64")
+    if sparse.issparse(values):
+        return SparseBlock.of(values if values.dtype in (np.float32, np.float64) else values.astype(np.float64))
+    xp = namespace(values)
+    return DenseBlock(values) if values.dtype in (xp.float32, xp.float64) else DenseBlock(values).typed("float64")

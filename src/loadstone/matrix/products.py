@@ -80,6 +80,11 @@ def round_trip(V: Array, offset: Array | None) -> Request:
     return Request(_round_trip, ((V, COLUMNS), (offset, ROWS)), (ROWS, COLUMNS))
 
 
+def gram_times(axis: int, vectors: Array) -> Request:
+    """Z Zᵀ U for the rows, or ZᵀZ V for the columns. Every strip must span `axis`."""
+    return Request(_gram_times, ((vectors, axis), (axis, None)), (axis,))
+
+
 def moments(design: np.ndarray, weights: np.ndarray | None) -> Request:
     """What a weighted regression of each column on an (n, k) design C, with ones first, needs in float64.
 
@@ -138,6 +143,10 @@ def _round_trip(block: Block, V: Array, offset: Array | None) -> tuple[Array, Ar
     if offset is not None:
         R -= like(offset, R)
     return R, block.t_times(R)
+
+
+def _gram_times(block: Block, vectors: Array, axis: int) -> tuple[Array]:
+    return (block.times(block.t_times(vectors)) if axis == ROWS else block.t_times(block.times(vectors)),)
 
 
 def _moments(block: Block, design: np.ndarray, weights: np.ndarray | None) -> tuple[Array, Array, Array]:

@@ -9,10 +9,12 @@ from scipy import sparse
 
 from loadstone import memory
 from loadstone.errors import InputError
-from loadstone.matrix.blocks import Block, DenseBlock, SparseBlock, as_block, taken
+from loadstone.matrix.blocks import Block, DenseBlock, SparseBlock, as_block
+from loadstone.matrix.entries import taken
+from loadstone.matrix.packing import sparse_strips
 from loadstone.matrix.products import COLUMNS, ROWS, Request
 from loadstone.matrix.stores import LocalStore
-from loadstone.matrix.view import GRAM_LIMIT, Matrix, sliced, sparse_strips, strips_of
+from loadstone.matrix.view import GRAM_LIMIT, Matrix, sliced, strips_of
 from loadstone.numerics.arrays import cuts
 from loadstone.numerics.devices import like, namespace
 

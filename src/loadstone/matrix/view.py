@@ -13,6 +13,7 @@ from loadstone import memory
 from loadstone.matrix import products
 from loadstone.matrix.blocks import Block, DenseBlock, Elementwise, SparseBlock
 from loadstone.matrix.limits import Limits
+from loadstone.matrix.packing import packed
 from loadstone.matrix.products import COLUMNS, ROWS, Operand, Request
 from loadstone.matrix.stores import LocalStore, Store, holding
 from loadstone.numerics.arrays import cuts
@@ -102,6 +103,12 @@ class Matrix:
             return self.compute(products.round_trip(V, offset), on_device=namespace(V) is not np)
         R = self.times(V) if offset is None else self.times(V) - offset
         return [R, self.t_times(R)]
+
+    def gram_times(self, axis: int, vectors: np.ndarray) -> np.ndarray:
+        """Z Zᵀ U for the rows, or ZᵀZ V for the columns: one pass if the strips span `axis`, else two."""
+        if self.spans(axis):
+            return np.asarray(self.compute(products.gram_times(axis, vectors))[0])
+        return np.asarray(self.times(self.t_times(vectors)) if axis == ROWS else self.t_times(self.times(vectors)))
 
     def row_counts(self) -> np.ndarray:
         """(n,) observed cells."""
@@ -218,35 +225,22 @@ class Matrix:
         if not isinstance(self.store, LocalStore):
             return replace(self, store=self.store.cached(), is_cached=True)
         width = 4 if self.dtype == "float32" else 8
-        per_cell = width * (1 + self.has_gaps) if self.density is None else (width + 4) * self.density
+        per_cell = width * (1 + self.has_gaps) if self.density is None else 1.5 * (width + 4) * self.density
         size = per_cell * self.shape[0] * self.shape[1]
         # The solvers' own arrays, and often a second view, must fit beside the copy.
         if namespace(self.template) is np and size > _SMALL_BYTES and size > memory.budget() / 3:
             return self
         if self.density is not None:
-            return self._sparse_copy(replace(self.store, threaded=True) if self.in_memory else self.store)
+            store = replace(self.store, threaded=self.in_memory)
+            blocks, axis = packed(list(store.run(SparseBlock.compressed, [(self.axis,)] * len(self.strips))), self.axis)
+            store, strips = holding(blocks, threaded=True), strips_of([block.shape[axis] for block in blocks])
+            return replace(self, store=store, axis=axis, strips=strips, place="memory", is_cached=True)
         # Dense strips become one array, whose products BLAS threads by itself.
         whole = DenseBlock(*(zeros(self.shape, self.template) for _ in range(1 + self.has_gaps)))
         with working_on(self.template):
             for _ in self.store.run(partial(_write, whole, self.axis), [(strip,) for strip in self.strips]):
                 pass
         return of_block(whole).limited(self.limits)
-
-    def _sparse_copy(self, store: LocalStore) -> "Matrix":
-        """Keep the blocks, in strips along a side that is much the longer.
-
-        Products then jump about only in vectors of the shorter side, which stay in the processor's cache, and each
-        strip's partial sum is small. That doubles their speed.
-        """
-        axis, strips = self.axis, self.strips
-        blocks = list(store.run(SparseBlock.compressed, [(axis,)] * len(strips)))
-        if self.shape[1 - axis] > 2 * self.shape[axis]:
-            whole, axis, blocks = SparseBlock.joined(blocks, axis), 1 - axis, []
-            whole = whole.compressed(axis)
-            strips = cuts(self.shape[axis], sparse_strips(whole.values.nnz))
-            blocks = [whole.take(strip, axis) for strip in strips]
-        store = holding(blocks, threaded=True)
-        return replace(self, store=store, axis=axis, strips=strips, place="memory", is_cached=True)
 
     def for_one_product(self) -> "Matrix":
         """The same matrix, ready for a Gram matrix. Dense data in memory are cached: one large product beats many."""
@@ -284,11 +278,6 @@ def of_block(block: DenseBlock) -> Matrix:
         has_gaps=block.observed is not None,
         is_cached=True,
     )
-
-
-def sparse_strips(entries: int) -> int:
-    """Return how many strips suit so many stored values: enough for threads and small temporaries, and no more."""
-    return max(entries // 2**22, min(entries // 2**19 * 2, 16), min(entries // 2**15, 4))
 
 
 def strips_of(sizes: Sequence[int]) -> list[slice]:

@@ -84,4 +84,4 @@ def _on_curves(block: Block, values: np.ndarray, scores: np.ndarray) -> Any:
     for column, zero, *curve in zip(np.split(stored.data, stored.indptr[1:-1]), zeros, values, scores, strict=True):
         zero[:] = np.interp(0.0, *curve)
         column[:] = np.interp(column, *curve) - zero
-    return SparseBlock(stored, np.ones((block.shape[0], 1)), -zeros)
+    return SparseBlock.of(stored).adjusted(None, -zeros, None, None, "float64")

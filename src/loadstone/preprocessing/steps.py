@@ -35,6 +35,7 @@ NORMALISED = ("intensities", "counts")
 LOGGED = ("log", *NORMALISED)
 TRANSFORMS = ("auto", "none", *LOGGED, "rank", "logit")
 
+_MANY_VALUES = 2**19  # from which a sparse matrix is kept in the fits' own type, so that they all share one copy
 _MANY_ZEROS = 0.1  # from this share of cells on, a zero or a gap is taken to mean that a feature went undetected
 
 
@@ -154,9 +155,12 @@ def prepare(
     matrix = matrix.take(np.flatnonzero(preprocessing.analysed), COLUMNS)
     fitted = measured[preprocessing.analysed]
     _tell_gaps(found, fitted)
+    is_large = (matrix.density or 0.0) * matrix.shape[0] * matrix.shape[1] > _MANY_VALUES
+    if is_shared := is_large and (chosen != "none" or matrix.dtype == "float32"):
+        matrix = matrix.adjusted(dtype="float32")
     # Values that were only read can be read again as cheaply as a copy can.
     view = View(
-        matrix.cached() if chosen != "none" or len(fitted) < len(ids) else matrix,
+        matrix.cached() if is_shared or chosen != "none" or len(fitted) < len(ids) else matrix,
         ids[fitted],
         None,
         features.iloc[fitted],
