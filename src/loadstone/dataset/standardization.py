@@ -33,6 +33,13 @@ class NothingVariesError(InputError):
     """Every feature is constant."""
 
 
+class Guess(NamedTuple):
+    """What an earlier fit found of the same samples and features, under any weights. A solver may start from it."""
+
+    directions: np.ndarray | None  # (k, n) leading eigenvectors, as if the rows were not weighted
+    unique_variances: np.ndarray  # (p,)
+
+
 class Shift(NamedTuple):
     """What a fit finds of standardised features once it has allowed for their gaps."""
 
@@ -122,6 +129,7 @@ class Standardized:
     weights: np.ndarray | None  # (n,), with mean 1
     observed: np.ndarray  # (p,) cells that are not gaps
     parts: tuple[Part, ...] = ()  # if it is several views, whose tiles make up Z
+    guess: Guess | None = None
 
     @property
     def dof(self) -> int:
@@ -168,7 +176,20 @@ class Standardized:
 
     def reweighted(self, weights: np.ndarray | None) -> "Standardized":
         """The same data, centred and scaled afresh under other sample weights."""
-        return standardize(self.raw, self.design, weights, self.Z.dtype)
+        return replace(standardize(self.raw, self.design, weights, self.Z.dtype), guess=self.guess)
+
+    def guess_of(self, directions: np.ndarray | None, unique_variances: np.ndarray) -> Guess:
+        """Turn (k, n) directions and (active,) unique variances of Z into a guess."""
+        unweighted = None if directions is None else directions / self.roots.T.astype(directions.dtype)
+        return Guess(unweighted, self.scaling.expanded(unique_variances, 1.0))
+
+    def start(self) -> Guess | None:
+        """Return the guess in the terms of Z: for its weighted rows and its active features."""
+        if self.guess is None:
+            return None
+        directions, unique_variances = self.guess
+        weighted = None if directions is None else directions * self.roots.T.astype(directions.dtype)
+        return Guess(weighted, self.scaling.of_active(unique_variances))
 
     def splits(self, parts: int, count: int, seed: int) -> Iterator[list[np.ndarray]]:
         """Yield the design's splits. They follow the samples when those are shuffled."""

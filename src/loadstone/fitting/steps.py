@@ -94,8 +94,8 @@ def settled(dataset: Dataset, method: Method) -> tuple[Standardized, Observation
         q = count.n_factors
     even = sample_noise.balance(scaled) if weighted or automatic else scaled
     if automatic:
-        count = default_count(even, seed=method.seed).announced()
-        q = count.n_factors
+        count, guess = default_count(even, seed=method.seed)
+        q, scaled, even = count.announced().n_factors, replace(scaled, guess=guess), replace(even, guess=guess)
     memory.require_room_for_results(*dataset.matrix.shape, q, method.shrinks)
     if weighted:
         del scaled  # with a covariate of many levels, its coefficients are as large as the data

@@ -20,21 +20,24 @@ class History:
 
     def add(self, step: Array, change: Array) -> None:
         """Remember a pair, unless it shows no positive curvature."""
-        if (product := float(step @ change)) <= 0:
-            return
         first, xp = int(len(self) == self.memory), namespace(step)
+        steps = xp.concat([self.steps[first:, :], step[None, :]])
+        products = to_host(steps @ change)
+        if (product := products[-1]) <= 0:
+            return
         earlier = self.inverse[first:, first:]
-        self.steps = xp.concat([self.steps[first:, :], step[None, :]])
-        self.changes = xp.concat([self.changes[first:, :], change[None, :]])
+        self.steps, self.changes = steps, xp.concat([self.changes[first:, :], change[None, :]])
         self.inverse = np.zeros((len(earlier) + 1,) * 2)
         self.inverse[:-1, :-1], self.inverse[-1, -1] = earlier, 1 / product
-        self.inverse[:-1, -1] = earlier @ to_host(self.steps @ change)[:-1] / -product
+        self.inverse[:-1, -1] = earlier @ products[:-1] / -product
 
     def within(self, free: Array) -> "History":
         """The history of the variables at which `free` is 1, and not 0."""
-        history = History(self.memory, free)
-        for k in range(len(self)):
-            history.add(self.steps[k, :] * free, self.changes[k, :] * free)
+        history, xp = History(self.memory, free), namespace(free)
+        products = to_host((self.steps * free) @ self.changes.T)
+        kept = like(curved := np.flatnonzero(products.diagonal() > 0), free, "int64")
+        history.steps, history.changes = (xp.take(each, kept, axis=0) * free for each in (self.steps, self.changes))
+        history.inverse = np.linalg.inv(np.triu(products[np.ix_(curved, curved)]))
         return history
 
     def direction(self, gradient: Array, precondition: Callable[[Array], Array]) -> Array:

@@ -1,20 +1,21 @@
 """Rules for the number of factors, from the eigenvalues of the correlation matrix."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from loadstone import notes
-from loadstone.dataset.standardization import Standardized
+from loadstone.dataset.standardization import Guess, Standardized
 from loadstone.matrix import Matrix, products
 from loadstone.matrix.products import COLUMNS, ROWS
 from loadstone.selection.sample_noise import weighted_by_noise
 from loadstone.solvers.common_factors import DEFAULT_TOL, fit_common_factors, fit_root, rough_tol
 from loadstone.solvers.compression import Root
 from loadstone.solvers.fit_test import model_dof
-from loadstone.solvers.spectrum import principal_axes
+from loadstone.solvers.krylov import WIDTH, Eigen, lanczos
+from loadstone.solvers.spectrum import block_width
 
 MOST_FACTORS = 100  # no rule counts further unless asked to
 
@@ -76,8 +77,11 @@ def largest_counted(dof: int, p: int, most: int) -> int:
     return max(q for q in range(min(largest_possible(dof, p), most) + 1) if model_dof(p, q) >= 0)
 
 
-def balanced(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> FactorCount:
-    """Parallel analysis of a complete study whose samples have been scaled to equal variance, as its features are."""
+def balanced(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> tuple[FactorCount, Guess | None]:
+    """Parallel analysis of a complete study whose samples have been scaled to equal variance, as its features are.
+
+    Also return what it found on the way that a fit can start from.
+    """
     (n, p), dof = scaled.Z.shape, scaled.dof
 
     def evened(q: int) -> tuple[Matrix, np.ndarray]:
@@ -85,9 +89,21 @@ def balanced(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> F
         scaled, unique_variances = weighted_by_noise(scaled, q, rough_tol(scaled), seed)
         return scaled.Z, unique_variances
 
-    return Recount(partial(_in_noise_units, evened, n, seed), n, p, dof, most).of(
-        above_noise(scaled.Z, n, dof, most, seed)
-    )
+    count, found = _above_noise(scaled.Z, n, dof, most, seed)
+    scaled = replace(scaled, guess=(guess := _principal_guess(scaled, found, count.n_factors)))
+    return Recount(partial(_in_noise_units, evened, n, seed), n, p, dof, most).of(count), guess
+
+
+def _principal_guess(scaled: Standardized, found: Eigen, q: int) -> Guess | None:
+    """Return the principal components, if those were `found`, and what the first `q` leave of each feature."""
+    if found.vectors is None or q == 0:
+        return None
+    Z, values, vectors = scaled.Z, found.values[:q], found.vectors[: block_width(q)]
+    if _short_axis(Z) == ROWS:
+        directions, squares = vectors, Z.t_times(vectors[:q].T).T ** 2 / Z.shape[0]
+    else:
+        directions, squares = Z.times(vectors.T).T, vectors[:q] ** 2 * values[:, None]
+    return scaled.guess_of(directions, 1 - (1 - 1 / values) @ squares)
 
 
 def count_from_root(root: Root, n: int, seed: int = 0) -> FactorCount:
@@ -119,19 +135,21 @@ def _in_noise_units(
     """
     Z, unique_variances = evened(q)
     trace = float((1 / unique_variances).sum())
-    return eigenvalues(Z.adjusted(columns=unique_variances**-0.5), n, wanted, seed, trace) * (Z.shape[1] / trace), 1.0
+    return eigenvalues(Z.adjusted(columns=unique_variances**-0.5), n, wanted, seed) * (Z.shape[1] / trace), 1.0
 
 
 def above_noise(
     Z: Matrix, n: int, dof: int, most: int = MOST_FACTORS, seed: int = 0, widening: float = 1.0
 ) -> FactorCount:
     """Count the eigenvalues of ZᵀZ / n above the largest that it would have if all its variance were noise."""
+    return _above_noise(Z, n, dof, most, seed, widening)[0]
+
+
+def _above_noise(Z: Matrix, n: int, dof: int, most: int, seed: int, widening: float = 1.0) -> tuple[FactorCount, Eigen]:
     p = Z.shape[1]
-    limit, edge = largest_counted(dof, p, most), widening * noise_edge(dof, p)
-    values = eigenvalues(Z, n, min(limit + 1, _LOOKED_AHEAD), seed)
-    while len(values) <= limit and values[-1] > edge:
-        values = eigenvalues(Z, n, min(limit + 1, 2 * len(values) + 3), seed)
-    return _count(values, np.full(len(values), edge), dof, p, most)
+    edge = float(widening * noise_edge(dof, p))
+    found = _leading(Z, n, largest_counted(dof, p, most) + 1, seed, edge)
+    return _count(found.values, np.full(len(found.values), edge), dof, p, most), found
 
 
 @dataclass(frozen=True, slots=True)
@@ -222,15 +240,20 @@ def leading_run(passed: np.ndarray) -> int:
     return int(np.argmin(np.append(passed, False)))
 
 
-def eigenvalues(Z: Matrix, n: int, count: int, seed: int = 0, trace: float | None = None) -> np.ndarray:
-    """Return at least the `count` largest eigenvalues of ZᵀZ / n: all of them, if a side of Z is short.
+def eigenvalues(Z: Matrix, n: int, count: int, seed: int = 0) -> np.ndarray:
+    """Return at least the `count` largest eigenvalues of ZᵀZ / n: all of them, if a side of Z is short."""
+    return _leading(Z, n, count, seed).values
 
-    `trace` is the sum of them all, if that is not the number of features.
-    """
-    Z, axis = Z.for_one_product(), ROWS if Z.shape[0] <= Z.shape[1] else COLUMNS
-    side, p = Z.shape[axis], Z.shape[1]
-    if side > count and not (Z.spans(axis) and Z.gram_pays(axis, count, _EIGEN_PASSES)):
-        # Together they may lack a thirtieth of the noise edge, since they sum to at most the trace.
-        return principal_axes(Z.cached(), n, count, tol=float(noise_edge(n, p)) / (30 * (trace or p)), seed=seed)[0]
+
+def _leading(Z: Matrix, n: int, count: int, seed: int, line: float = 0.0) -> Eigen:
+    """The same, but none need be right after the first that is under the `line`."""
+    Z, axis = Z.for_one_product(), _short_axis(Z)
+    vectors = max(WIDTH, 0 if line else count)
+    if Z.shape[axis] > count and not (Z.spans(axis) and Z.gram_pays(axis, vectors, _EIGEN_PASSES)):
+        return lanczos(Z.cached(), n, axis, count, line, seed, _LOOKED_AHEAD if line else 0)
     gram = Z.compute(products.gram(axis))[0] if Z.spans(axis) else Z.row_gram()
-    return np.maximum(np.linalg.eigvalsh(gram.astype(np.float64))[::-1] / n, 0.0)
+    return Eigen(np.maximum(np.linalg.eigvalsh(gram.astype(np.float64))[::-1] / n, 0.0))
+
+
+def _short_axis(Z: Matrix) -> int:
+    return ROWS if Z.shape[0] <= Z.shape[1] else COLUMNS

@@ -1,5 +1,7 @@
 """Weights that keep noisy samples from becoming factors: inverse noise variances, with mean 1."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from loadstone.dataset.standardization import Standardized, standardize
@@ -50,7 +52,7 @@ def _refined(scaled: Standardized, q: int, seed: int) -> Standardized:
 
 
 def weighted_by_noise(scaled: Standardized, q: int, tol: float, seed: int) -> tuple[Standardized, np.ndarray]:
-    """Fit `q` factors, and weight the samples by the noise that those leave.
+    """Fit `q` factors, and weight the samples by the noise that those leave. The next fit starts from this one.
 
     Also return the features' (active,) unique variances, on the scale of the weighted study.
     """
@@ -59,9 +61,12 @@ def weighted_by_noise(scaled: Standardized, q: int, tol: float, seed: int) -> tu
     rows = fit.factors.assess(scaled.shifted(fit.shift).Z)
     misfit, dof, fitted = rows.misfit, rows.counts - q, np.hstack([scaled.weighted_design, rows.means])
     noise = scaled.scaling.expanded(fit.factors.unique_variances) * scaled.scaling.shifted(fit.shift).deviations ** 2
+    guess = scaled.guess_of(fit.directions, fit.factors.unique_variances)
     del fit, rows  # with a million samples or features, each is large
     scaled = scaled.reweighted(_weights(scaled, misfit, dof, fitted))
-    return scaled, scaled.scaling.of_active(noise) / scaled.scaling.of_active(scaled.scaling.deviations) ** 2
+    unique_variances = scaled.scaling.of_active(noise) / scaled.scaling.of_active(scaled.scaling.deviations) ** 2
+    guess = guess._replace(unique_variances=scaled.scaling.expanded(unique_variances, 1.0))
+    return replace(scaled, guess=guess), unique_variances
 
 
 def leverages(fitted: np.ndarray) -> np.ndarray:

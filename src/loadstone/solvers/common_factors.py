@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from loadstone.dataset.standardization import Standardized
+from loadstone.dataset.standardization import Guess, Standardized
 from loadstone.matrix import Matrix
 from loadstone.solvers.compression import Root, compress
 from loadstone.solvers.gaps import fit_with_gaps
@@ -44,13 +44,18 @@ def fit_common_factors(
     if root := root or compress(Z, vectors):
         # In float64 on a small root, further steps cost next to nothing, and see through flat stretches.
         tol = min(tol, _SINGLE_TOL) if root.R.dtype == "float64" and tol <= DEFAULT_TOL else tol
-        return fit_root(root, n, q, tol=tol, max_iter=max_iter, seed=seed)
-    return _with_true_likelihood(fit_likelihood(Z.cached(), n, q, tol=tol, max_iter=max_iter, seed=seed), Z, n)
+        return fit_root(root, n, q, tol=tol, max_iter=max_iter, seed=seed, guess=scaled.start())
+    fit = fit_likelihood(Z.cached(), n, q, tol=tol, max_iter=max_iter, seed=seed, guess=scaled.start())
+    return _with_true_likelihood(fit, Z, n)
 
 
-def fit_root(root: Root, n: int, q: int, *, tol: float, max_iter: int, seed: int) -> Optimum:
-    """Fit the correlation matrix of `n` samples, given the root of n times it."""
-    fit = _with_true_likelihood(fit_likelihood(root.R, n, q, tol=tol, max_iter=max_iter, seed=seed), root.R, n)
+def fit_root(
+    root: Root, n: int, q: int, *, tol: float, max_iter: int, seed: int, guess: Guess | None = None
+) -> Optimum:
+    """Fit the correlation matrix of `n` samples, given the root of n times it. Its rows are not the samples."""
+    guess = guess and guess._replace(directions=None)
+    fit = fit_likelihood(root.R, n, q, tol=tol, max_iter=max_iter, seed=seed, guess=guess)
+    fit = replace(_with_true_likelihood(fit, root.R, n), directions=None)
     return replace(fit, log_det=None if root.log_det is None else root.log_det - root.R.shape[1] * np.log(n))
 
 

@@ -10,15 +10,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from loadstone import progress
-from loadstone.dataset.standardization import Shift, Standardized
+from loadstone.dataset.standardization import Guess, Shift, Standardized
 from loadstone.matrix import Matrix, products
+from loadstone.matrix.blocks import DenseBlock
 from loadstone.matrix.products import COLUMNS
 from loadstone.matrix.subsets import random_rows
+from loadstone.matrix.view import of_block
 from loadstone.numerics.arrays import cuts
 from loadstone.numerics.devices import Array, cast, like, namespace, sum_of_squares, to_host, working_on
 from loadstone.numerics.quasi_newton import History
 from loadstone.solvers.factors import FLOOR, Factors
-from loadstone.solvers.spectrum import Spectrum, spectrum_of
+from loadstone.solvers.spectrum import ExactSpectrum, Spectrum, spectrum_of
 
 FEW_FEATURES = 100  # up to here the optimum is polished to rounding error, and sought from several starts
 
@@ -27,6 +29,9 @@ _MEMORY = 10  # quasi-Newton pairs
 _LONGEST_STEP = 1.0  # in log ψ
 _CLASSIC_FEATURES = 30  # up to here a start costs about a millisecond
 _SAME_BASIN = 0.1  # in log ψ: a further start that comes this near a known optimum ends there
+_CLOSE = 0.9  # the next eigenvalue over the last factor's, from which that factor may have a rival
+_EXACTING_NATS = 0.1  # a looser fit only feeds a statistic, and is spared the last checks
+_SCOUTING_STEPS = 4
 _SCOUTING_NATS = 1e-5  # the tolerance of a further start, which is polished only if it wins
 
 
@@ -41,6 +46,7 @@ class Optimum:
     shift: Shift | None = None  # with gaps, `factors` are of the data after this, and the likelihood of those before
     scores: np.ndarray | None = None  # (n, q) with gaps: the factors' posterior means
     log_det: float | None = None  # of the sample correlation matrix, where that was formed and has full rank
+    directions: np.ndarray | None = None  # (k, n) the samples' leading eigenvectors, if they were found by iterating
 
     def log_likelihood_of(self, scaled: Standardized) -> float:
         """Return that of the observed cells of any samples, standardised as the fitted ones were."""
@@ -57,45 +63,44 @@ class _Trial:
     value: float
     lacking: float  # what `value` would still lose if the eigenvectors were exact
     left_over: Array  # (p,) 1 − diag(ΛΛᵀ)
+    gradient: Array  # (p,)
     leverage: Array  # (p,) each feature's share of the eigenvectors
-    scales: np.ndarray  # (q,) Λ = images.T * scales, for the spectrum's images at this point
-
-    @property
-    def gradient(self) -> Array:
-        return 1 - self.left_over * namespace(self.x).exp(-self.x)
+    scales: Array  # (q,) Λ = images.T * scales, for the spectrum's images at this point
 
 
-def fit_likelihood(Z: Matrix, n: int, q: int, *, tol: float, max_iter: int, seed: int = 0) -> Optimum:
+def fit_likelihood(
+    Z: Matrix, n: int, q: int, *, tol: float, max_iter: int, seed: int = 0, guess: Guess | None = None
+) -> Optimum:
     """Fit `q` factors to the correlation matrix ZᵀZ / n, to within `tol` nats of the total log-likelihood."""
     p = Z.shape[1]
     if q == 0:
-        return _optimum(Factors(np.zeros((p, 0)), np.ones(p)), p, n, 0, True)
+        factors, total = Factors(np.zeros((p, 0)), np.ones(p)), _log_likelihood(p, n, p)
+        return Optimum(factors=factors, log_likelihood=total, n_iter=0, converged=True)
+    guess = guess or Guess(None, np.ones(p))
     with working_on(Z.template), progress.task("Fitting") as advance:
-        spectrum = spectrum_of(Z, n, q, seed)
+        spectrum = spectrum_of(Z, n, q, seed, guess.directions, 2 * tol / n)
         optimizer = _Optimizer(spectrum, n, q, 2 * tol / n, max_iter, advance)
-        best, n_iter, converged = optimizer.descend(like(np.zeros(p), Z.template, "float64"))
-        if not spectrum.is_exact and tol < 1:  # its rounding errors come to a fraction of a nat
-            spectrum.refresh()
-            best = optimizer.measure(best.x, namespace(best.x).exp(-best.x), best.lacking)
+        start = like(np.log(np.clip(guess.unique_variances, FLOOR, 1)), Z.template, "float64")
+        best, n_iter, converged = optimizer.descend(optimizer.evaluate(start))
         if p <= FEW_FEATURES and spectrum.is_exact and converged and tol < _SCOUTING_NATS:
             scout, known = replace(optimizer, tol=2 * _SCOUTING_NATS / n), [best]
             for start in _other_starts(Z, n, q, best, seed):
-                point, steps, _ = scout.descend(like(start, best.x), known)
+                point, steps, _ = scout.descend(scout.evaluate(like(start, best.x)), known)
                 known += [] if point in known else [point]
                 if point.value < best.value - optimizer.tol:
-                    best, polish, converged = optimizer.descend(point.x)
+                    best, polish, converged = optimizer.descend(optimizer.evaluate(point.x))
                     n_iter = steps + polish
-        if spectrum.is_exact and (p <= FEW_FEATURES or not converged):  # it may stand at some other trial point
-            best = optimizer.evaluate(best.x)
-    loadings = to_host(spectrum.images[:q, :]).T * best.scales
-    # At the optimum this last half-step changes nothing, and it makes the model's variances exactly 1.
-    unique = np.maximum(to_host(best.left_over), FLOOR)
-    return _optimum(Factors(loadings, unique), best.value, n, n_iter, converged)
+            return optimizer.optimum(optimizer.evaluate(best.x), n_iter, converged)
+        found = optimizer.optimum(best, n_iter, converged)
+        if converged and tol < _EXACTING_NATS and (start := optimizer.rival(best)) is not None:
+            other = optimizer.optimum(*optimizer.descend(optimizer.evaluate(start)))
+            if other.converged and other.log_likelihood > found.log_likelihood + tol:  # type: ignore[operator]
+                return replace(other, n_iter=n_iter + other.n_iter)
+        return found
 
 
-def _optimum(factors: Factors, value: float, n: int, n_iter: int, converged: bool) -> Optimum:
-    total = -0.5 * n * (len(factors.loadings) * np.log(2 * np.pi) + value)
-    return Optimum(factors=factors, log_likelihood=float(total), n_iter=n_iter, converged=converged)
+def _log_likelihood(value: float, n: int, p: int) -> float:
+    return float(-0.5 * n * (p * np.log(2 * np.pi) + value))
 
 
 def _other_starts(Z: Matrix, n: int, q: int, best: _Trial, seed: int) -> np.ndarray:
@@ -119,22 +124,20 @@ class _Optimizer:
     max_iter: int
     advance: progress.Advance
 
-    def descend(self, x: Array, known: Sequence[_Trial] = ()) -> tuple[_Trial, int, bool]:
-        """Return the point reached from `x`, the number of steps, and whether it is the optimum.
+    def descend(self, point: _Trial, known: Sequence[_Trial] = ()) -> tuple[_Trial, int, bool]:
+        """Return the point reached from the one last evaluated, the number of steps, and whether it is the optimum.
 
         Each new ψ comes with one step of the eigenvectors. While those lag, ψ follows the fixed point
         ψ ← diag(S − ΛΛᵀ). From then on it takes projected quasi-Newton steps, which do not crawl near the floor.
         """
-        xp = namespace(x)
-        point = self.evaluate(x)
+        x, xp = point.x, namespace(point.x)
         history = History(_MEMORY, x)
         optima = xp.stack([optimum.x for optimum in known]) if known else x
         promises = [np.inf]
         for step in range(1, self.max_iter + 1):
             self.advance()
-            gradient = point.gradient
-            direction = _direction(point, gradient, history)
-            promises.append(-0.5 * float(gradient @ direction))
+            direction = _direction(point, history)
+            promises.append(-0.5 * float(point.gradient @ direction))
             if _still_to_gain(promises) + point.lacking <= self.tol:
                 return point, step, True
             if known and (distances := xp.max(xp.abs(optima - point.x), axis=1))[xp.argmin(distances)] < _SAME_BASIN:
@@ -145,14 +148,54 @@ class _Optimizer:
                 # Once ψ is near, allow for the features' leverage, but too little to overshoot.
                 longer = 1 / (1 - xp.clip(point.leverage, 0.0, 0.25)) ** 2 if step > 1 else 1.0
                 point = self.evaluate(xp.clip(point.x + longer * (xp.log(point.left_over) - point.x), _LOG_FLOOR, 0.0))
-            elif (better := self._line_search(point, gradient, direction)) is not None:
-                history.add(better.x - point.x, better.gradient - gradient)
+            elif (better := self._line_search(point, direction, 2 * promises[-1])) is not None:
+                history.add(better.x - point.x, better.gradient - point.gradient)
                 point = better
             elif len(history):
                 history = History(_MEMORY, x)
             else:
                 break
         return point, step, False
+
+    def optimum(self, point: _Trial, n_iter: int, converged: bool) -> Optimum:
+        """Return the model at the `point` where a descent has just ended."""
+        spectrum = self.spectrum
+        if spectrum.is_exact and not converged:  # it may stand at some other trial point
+            point = self.evaluate(point.x)
+        elif not spectrum.is_exact and self.tol * self.n / 2 < _EXACTING_NATS:
+            spectrum.refresh()  # its rounding errors come to a fraction of a nat
+            point = self.measure(point.x, namespace(point.x).exp(-point.x), point.lacking)
+        loadings = to_host(spectrum.images[: self.q, :]).T * to_host(point.scales)
+        # At the optimum this last half-step changes nothing, and it makes the model's variances exactly 1.
+        factors = Factors(loadings, np.maximum(to_host(point.left_over), FLOOR))
+        return Optimum(
+            factors=factors,
+            log_likelihood=_log_likelihood(point.value, self.n, len(loadings)),
+            n_iter=n_iter,
+            converged=converged,
+            directions=None if spectrum.is_exact else np.array(to_host(spectrum.directions)),
+        )
+
+    def rival(self, best: _Trial) -> Array | None:
+        """Return a start near another optimum, if the next eigenvector makes one in the place of the last factor.
+
+        A factor lowers its features' ψ and so raises its own eigenvalue, which keeps a near equal out. The search
+        stays among the eigenvectors at hand, and takes no pass over the data.
+        """
+        xp, images = namespace(best.x), self.spectrum.images
+        if images.shape[0] <= self.q:
+            return None
+        squares = cast(images[self.q - 1 : self.q + 1, :], "float64") ** 2 / self.n
+        last, following = to_host(squares @ xp.exp(-best.x))
+        if following <= max(_CLOSE * last, 1):
+            return None
+        unique = best.left_over + like(np.array([1 - 1 / last, 1 / following - 1]), squares) @ squares
+        scout = replace(self, spectrum=ExactSpectrum(of_block(DenseBlock(images)), self.q), tol=2 / self.n)
+        first = scout.evaluate(xp.log(xp.clip(unique, FLOOR, 1.0)))
+        point = replace(scout, max_iter=_SCOUTING_STEPS).descend(first)[0]
+        has_stayed = float(xp.sum(scout.spectrum.directions[: self.q, self.q] ** 2)) > 0.5
+        # All the data would let it gain about as much again.
+        return point.x if has_stayed and point.value - best.value < first.value - point.value else None
 
     def evaluate(self, x: Array) -> _Trial:
         """Move the eigenvectors towards those at `x`, and return the objective there."""
@@ -165,52 +208,54 @@ class _Optimizer:
         # Rayleigh quotients in float64: their error is of second order in that of float32 vectors.
         images = self.spectrum.images[: self.q, :]
         squares = images * images
-        lengths = self.n * to_host(sum_of_squares(cast(self.spectrum.directions[: self.q, :], "float64"), 1))
-        lengths = np.maximum(lengths, 1e-300)
+        lengths = self.n * sum_of_squares(cast(self.spectrum.directions[: self.q, :], "float64"), 1) + 1e-300
         sums = sum(
             cast(squares[:, span], "float64") @ weights[span]
             for span in cuts(x.shape[0], min(1 + x.shape[0] // 2**11, 4))
         )
-        theta = np.maximum(to_host(sums) / lengths, 1.0)
+        theta = xp.clip(sums / lengths, 1.0, None)
         shrink = (1 - 1 / theta) / lengths
-        common, leverage = (like(row, squares) @ squares for row in (shrink, (theta > 1) / (theta * lengths)))
+        shares = like(xp.stack([shrink, cast(theta > 1, "float64") / (theta * lengths)]), squares)
+        common, leverage = shares[0, :] @ squares, shares[1, :] @ squares
+        left_over = xp.clip(1 - cast(common, "float64"), 1e-12, None)
         return _Trial(
             x=x,
-            value=float(xp.sum(x + weights)) + float(np.sum(np.log(theta) - theta + 1)),
+            value=float(xp.sum(x + weights) + xp.sum(xp.log(theta) - theta + 1)),
             lacking=lacking,
-            left_over=xp.clip(1 - cast(common, "float64"), 1e-12, None),
+            left_over=left_over,
+            gradient=1 - left_over * weights,
             leverage=cast(leverage, "float64") * weights,
-            scales=np.sqrt(shrink),
+            scales=xp.sqrt(shrink),
         )
 
-    def _line_search(self, point: _Trial, gradient: Array, direction: Array) -> _Trial | None:
-        """Return a lower point along `direction`, or None."""
+    def _line_search(self, point: _Trial, direction: Array, slope: float) -> _Trial | None:
+        """Return a lower point along `direction`, in which the objective falls at this `slope`, or None."""
         xp = namespace(direction)
         length = _LONGEST_STEP / max(float(xp.max(xp.abs(direction))), _LONGEST_STEP)
-        promised = -float(gradient @ direction)
-        # Below the objective's own rounding error, the slope at the new point must judge the step.
-        noise = point.lacking + 4 * float(xp.finfo(self.spectrum.images.dtype).eps) * float(xp.sum(xp.exp(-point.x)))
         for _ in range(12):
             trial = self.evaluate(xp.clip(point.x + length * direction, _LOG_FLOOR, 0.0))
-            if trial.value < point.value - 1e-4 * length * promised:
+            if trial.value < point.value - 1e-4 * length * slope:
                 return trial
-            if trial.value < point.value + noise and float(trial.gradient @ direction) < 0.8 * promised:
+            # Below the objective's own rounding error, the slope at the new point must judge the step.
+            rounding = 4 * float(xp.finfo(self.spectrum.images.dtype).eps) * float(xp.sum(xp.exp(-point.x)))
+            if trial.value < point.value + point.lacking + rounding and float(trial.gradient @ direction) < 0.8 * slope:
                 return trial
             length *= 0.3
         return None
 
 
-def _direction(point: _Trial, gradient: Array, history: History) -> Array:
+def _direction(point: _Trial, history: History) -> Array:
     """Return the L-BFGS step, with ψ held where the floor stops it.
 
     Before any pairs, it is the fixed point's step over the diagonal of the expected information, (1 − leverage)².
     """
-    xp = namespace(gradient)
-    free = cast((point.x > _LOG_FLOOR + 1e-12) | (gradient < 0), "float64")
+    gradient, xp = point.gradient, namespace(point.x)
     # log(1 − g) / −g turns the gradient g into the fixed point's step in log ψ. This is its Padé approximant.
-    scaling = free / ((1 - gradient / 2) * xp.clip(1 - point.leverage, 0.02, None) ** 2)
-    history = history if xp.all(free > 0) else history.within(free)
-    return history.direction(gradient * free, lambda rest: scaling * rest)
+    scaling = 1 / ((1 - gradient / 2) * xp.clip(1 - point.leverage, 0.02, None) ** 2)
+    if xp.min(point.x) <= _LOG_FLOOR + 1e-12:
+        free = cast((point.x > _LOG_FLOOR + 1e-12) | (gradient < 0), "float64")
+        gradient, scaling, history = gradient * free, scaling * free, history.within(free)
+    return history.direction(gradient, lambda rest: scaling * rest)
 
 
 def _still_to_gain(promises: list[float]) -> float:
