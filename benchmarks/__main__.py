@@ -16,6 +16,7 @@ SUITES = (
     "grades",
     "groups",
     "hidden",
+    "views",
     "pipeline",
     "whole_run",
     "shapes",

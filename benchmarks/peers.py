@@ -36,7 +36,7 @@ class MofaViews:
 
 
 def mofa_views(views: dict[str, pd.DataFrame], q: int = 15) -> MofaViews:
-    """Fit mofapy2 to "medium" convergence, from `q` factors, of which it drops those under 1% in every view."""
+    """Fit mofapy2 with its defaults to "medium" convergence. A view of zeros and ones has a Bernoulli likelihood."""
     from mofapy2.run.entry_point import entry_point
 
     ids = pd.concat(views.values(), axis=1).index
@@ -46,7 +46,7 @@ def mofa_views(views: dict[str, pd.DataFrame], q: int = 15) -> MofaViews:
         fit = entry_point()
         fit.set_data_matrix([[view.to_numpy(copy=True)] for view in aligned], likelihoods=kinds)
         fit.set_model_options(factors=q)
-        fit.set_train_options(seed=0, convergence_mode="medium", dropR2=0.01)
+        fit.set_train_options(seed=0, convergence_mode="medium")
         start = time.perf_counter()
         fit.build()
         fit.run()

@@ -1,0 +1,108 @@
+"""Several views, beside mofapy2: planted factors, known traits, the prediction of a hidden view, time and memory."""
+
+import runpy
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+from statistics import mean
+
+import numpy as np
+import pandas as pd
+
+import loadstone as ls
+from benchmarks import peers
+from benchmarks.data import Studies
+from benchmarks.harness import Table, duration, summary, timed
+from benchmarks.truth.measures import correlations
+from benchmarks.view_measures import best_aucs, hidden_error, hide, read_views, recovery, right_entries
+
+DRAWS = (
+    (0, {"absent": 0}),
+    (1, {"absent": 0.25}),
+    (2, {"absent": 0.25}),
+    (3, {"n": 80, "sizes": (2000, 500, 60)}),
+    (4, {"n": 300, "sizes": (1000, 3000, 150)}),
+)
+_KNOWN = {"breast_tcga": "subtype", "cll": "IGHV", "nutrimouse": "genotype", "scmt": "culture"}
+_HIDINGS = 2
+
+
+def run(studies: Studies) -> None:
+    if studies.folder is None:
+        return
+    fits, runs = _planted(runpy.run_path(str(studies.folder.parent / "cases" / "scenes.py")))
+    summary("The fit against MOFA", fits + _real(studies.folder))
+    summary("analyze without splits against MOFA, on planted factors", runs)
+    _hidden(studies.folder)
+    _memory()
+
+
+def _fit_seconds(views: dict[str, pd.DataFrame]) -> float:
+    return timed(partial(ls.MultiViewFactorAnalysis().fit, views))[0]
+
+
+def _count(shares: np.ndarray) -> int:
+    """MOFA keeps all the factors that it starts with, so count those with 1% of some view."""
+    return int((shares > 0.01).any(axis=0).sum())
+
+
+def _planted(scenes: dict) -> tuple[list[float], list[float]]:
+    columns = "Recovery", "Factors", "Right of 27", "Fit", "analyze", "MOFA", "Fit, times faster"
+    table, fits, runs = Table("Nine planted factors in three views (MOFA's figure)", "Draw", *columns), [], []
+    for seed, sizes in DRAWS:
+        views, truth = scenes["three_views"](seed, **sizes)
+        peer, fit = peers.mofa_views(views), _fit_seconds(views)
+        whole, ours = timed(partial(ls.analyze, views, n_splits=0))
+        both = (ours.scores, ours.views[ours.factors.index].to_numpy()), (peer.scores, peer.shares)
+        figures = [
+            (f"{recovery(scores, truth):.3f}", _count(shares), right_entries(scores, shares, truth, scenes["ACTIVE"]))
+            for scores, shares in both
+        ]
+        fits.append(peer.seconds / fit)
+        runs.append(peer.seconds / whole)
+        absent = f"{sizes.get('absent', 0.25):.0%} absent"
+        draw = f"{len(truth)} x {' + '.join(f'{view.shape[1]:,}' for view in views.values())}, {absent}"
+        times = map(duration, (fit, whole, peer.seconds))
+        table.row(draw, *(f"{a} ({b})" for a, b in zip(*figures, strict=True)), *times, f"{fits[-1]:.0f}")
+    return fits, runs
+
+
+def _real(folder: Path) -> list[float]:
+    columns = "Trait", "Correlation", "Mean best AUC", "Fit", "MOFA", "Times faster"
+    table, ratios = Table("Real studies (MOFA's figure)", "Study", *columns), []
+    for name, trait in _KNOWN.items():
+        views, known = read_views(folder / name), pd.read_csv(folder / name / "samples.tsv", sep="\t", index_col=0)
+        peer, fit, ours = peers.mofa_views(views), _fit_seconds(views), ls.analyze(views, n_splits=0)
+        figures = [
+            (f"{correlations(each, own).max():.2f}", f"{best_aucs(each, own).mean():.3f}")
+            for each in (ours.scores, peer.scores)
+            for own in [known[trait].reindex(each.index)]
+        ]
+        ratios.append(peer.seconds / fit)
+        cells = (f"{a} ({b})" for a, b in zip(*figures, strict=True))
+        table.row(name, trait, *cells, duration(fit), duration(peer.seconds), f"{ratios[-1]:.0f}")
+    return ratios
+
+
+def _hidden(folder: Path) -> None:
+    title = f"One view hidden in 30% of its samples, {_HIDINGS} times: squared error / the mean's"
+    table, ratios = Table(title, "Study", "View", "Loadstone", "As it foretold", "Its worst", "MOFA"), []
+    for name in ("breast_tcga", "nutrimouse"):
+        for view in (views := read_views(folder / name)):
+            errors = []
+            for seed in range(_HIDINGS):
+                left, hidden = hide(views, view, seed)
+                ours = ls.analyze(left, transform="none", n_splits=0)  # so that both predict the values as given
+                guesses = ours.impute(left)[view], peers.mofa_views(left).predictions[view]
+                foretold = ours.views.at[view, "held_out_error"]
+                errors.append([foretold, *(hidden_error(guess, hidden, left[view]) for guess in guesses)])
+            foretold, own, peer = np.transpose(errors)
+            ratios.append(own.mean() / peer.mean())
+            table.row(name, view, *(f"{x:.2f}" for x in (own.mean(), foretold.mean(), own.max(), peer.mean())))
+    print(f"\nLoadstone's error / MOFA's: mean {mean(ratios):.2f}, largest {max(ratios):.2f}")
+
+
+def _memory() -> None:
+    print("\n## Memory\n", flush=True)
+    subprocess.run([sys.executable, Path(__file__).parent / "scripts" / "large_views.py"], check=True)
