@@ -17,6 +17,7 @@ from loadstone.checks.diagnosis import Diagnosis
 from loadstone.checks.replication import Stability
 from loadstone.fitting import Fit
 from loadstone.notes import PREPROCESSING, Note
+from loadstone.numerics.frames import are_views
 from loadstone.options import BY_VIEW, Options, declared
 from loadstone.preprocessing.steps import Preprocessing
 from loadstone.reading.profiles import Profiles
@@ -84,7 +85,7 @@ def _python_call(options: Options) -> str:
 
     def shown(role: str, value: Any = ...) -> str:
         value = getattr(options, role) if value is ... else value
-        if isinstance(value, dict) and role in ("data", *BY_VIEW):
+        if are_views(value) and role in ("data", *BY_VIEW):
             return "{" + ", ".join(f"{view!r}: {shown(role, each)}" for view, each in value.items()) + "}"
         value = str(value) if isinstance(value, Path) else value.item() if isinstance(value, np.generic) else value
         listed = role != "data" and isinstance(value, list | tuple)

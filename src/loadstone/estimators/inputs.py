@@ -11,11 +11,12 @@ from loadstone.dataset.views import Dataset, View
 from loadstone.errors import InputError, require_count
 from loadstone.matrix import as_matrix
 from loadstone.matrix.sources import is_array_like
+from loadstone.numerics.frames import are_views
 
 
 def accept(X: Any, covariates: Any = None, estimator: Any = None, coding: Coding | None = None) -> Dataset:
     """Check `X`. An `estimator` learns its features; or, if it has a `coding` already, insists on those it knows."""
-    if isinstance(X, dict) or hasattr(X, "obsmap"):
+    if are_views(X) or hasattr(X, "obsmap"):
         raise InputError("X must be one matrix. Several views are fitted by MultiViewFactorAnalysis, or by analyze.")
     sample_ids, feature_ids = (X.index, X.columns) if hasattr(X, "columns") and hasattr(X, "index") else (None, None)
     if is_array_like(X):
@@ -39,8 +40,14 @@ def _checked(X: Any, feature_ids: Any, estimator: Any, reset: bool) -> Any:
     if feature_ids is not None and estimator is None and set(X.dtypes) <= {np.dtype("float64"), np.dtype("float32")}:
         X = X.to_numpy()  # scikit-learn looks at each column's type, which takes as long as a small fit
     options = {"accept_sparse": ("csr", "csc"), "ensure_all_finite": False}
+    # scikit-learn looks at a frame's columns one by one, which for a wide one takes longer than a fit.
+    is_plain = feature_ids is not None and all(isinstance(x, np.dtype) and x.kind in "fiu" for x in set(X.dtypes))
     try:
-        return check_array(X, **options) if estimator is None else validate_data(estimator, X, reset=reset, **options)
+        if estimator is not None and not is_plain:
+            return validate_data(estimator, X, reset=reset, **options)
+        if estimator is not None:
+            validate_data(estimator, X, reset=reset, skip_check_array=True)
+        return check_array(X.to_numpy() if is_plain else X, **options)
     except ValueError as error:
         raise InputError(f"{error}\nX must be a numeric matrix, with a row for each sample.") from None
 

@@ -19,7 +19,9 @@ from loadstone.selection.n_factors import largest_possible
 from loadstone.selection.shared import Alone, first_factors
 from loadstone.solvers.factors import FLOOR, Factors
 
-_TOL, _ROUGH_TOL = 5e-3, 3e-2  # the largest step of any factor's scores, in standard deviations
+# The largest step of any factor's scores, in standard deviations. Beyond it, factors only turn within their sampling
+# error, towards any features that nearly repeat each other.
+_TOL = 2e-2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -66,7 +68,7 @@ class Joint(Method):
             method, alone = more, more._alone(scaled)
             start = first_factors(alone, scaled.Z.shape[0])
         views, settled = method._settled(scaled, alone, *start, tol, q)
-        found = method._fitted(scaled, views, settled, q if is_given else settled.scores.shape[1]).oriented()
+        found = method._fitted(scaled, views, settled, q if is_given else settled.posterior.scores.shape[1]).oriented()
         warn_unless(found.converged, found.n_iter)
         if emptied := len(found.emptied):
             text = f"No view supports {emptied} of the {counted(q, 'factor')} that were asked for."
@@ -75,7 +77,7 @@ class Joint(Method):
 
     def refit(self, scaled: Standardized, q: int) -> Fit:
         alone = self._alone(scaled)
-        views, settled = self._settled(scaled, alone, *first_factors(alone, scaled.Z.shape[0], q), _ROUGH_TOL, q)
+        views, settled = self._settled(scaled, alone, *first_factors(alone, scaled.Z.shape[0], q), _TOL, q)
         return self._fitted(scaled, views, settled, q)
 
     def _room(self, part: Part) -> tuple[int, int, int]:
@@ -101,12 +103,14 @@ class Joint(Method):
             for each, own in zip(alone, active, strict=True)
         ]
         settled = settle(views, scores, scaled.design.columns, tol=tol, max_iter=self.max_iter)
-        if settled.scores.shape[1] > most:
+        if settled.posterior.scores.shape[1] > most:
             shares = sum(row_squares(view.means) / view.means.shape[1] for view in views)
             kept = np.argsort(np.argsort(-shares, kind="stable")) < most
             for view in views:
                 view.keep(kept)
-            settled = settle(views, settled.scores[:, kept], scaled.design.columns, tol=tol, max_iter=self.max_iter)
+            settled = settle(
+                views, settled.posterior.scores[:, kept], scaled.design.columns, tol=tol, max_iter=self.max_iter
+            )
         return views, settled
 
     def _fitted(self, scaled: Standardized, views: list[ViewLoadings], settled: Settled, q: int) -> Fit:
@@ -121,7 +125,7 @@ class Joint(Method):
             for part, view in zip(scaled.parts, views, strict=True)
         ]
         scaling = side_by_side(scaled.raw, scaled.design, parts).scaling
-        unshrunk, left = zip(*(view.unshrunk(settled.scores, settled.covariances) for view in views), strict=True)
+        unshrunk, left = zip(*(view.unshrunk(settled.posterior) for view in views), strict=True)
         loadings = joined([view.means for view in views])
         # What the loadings may have beyond their means is noise to whoever uses the means.
         unique = np.concatenate([view.noise * (1 + view.spreads.sum(axis=0)) for view in views], dtype=np.float64)

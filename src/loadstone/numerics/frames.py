@@ -1,5 +1,6 @@
 """Tables of other libraries."""
 
+from collections.abc import Mapping
 from typing import Any
 
 
@@ -8,3 +9,8 @@ def as_pandas(table: Any) -> Any:
     if type(table).__module__.partition(".")[0] not in ("polars", "pyarrow"):
         return table
     return (table.collect() if hasattr(table, "collect") else table).to_pandas()
+
+
+def are_views(data: Any) -> bool:
+    """Tell whether `data` are tables by name. One of SciPy's sparse formats is a dict too."""
+    return isinstance(data, Mapping) and not hasattr(data, "shape")

@@ -5,7 +5,8 @@ loading, over its standard error, has the spike-and-slab prior of its factor in 
 through the samples that it holds, so an absent one costs nothing.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from loadstone import progress
 from loadstone.dataset.standardization import Shift, Standardized
 from loadstone.matrix import products
 from loadstone.model.posterior import pair_index, pair_products
-from loadstone.numerics.arrays import nonzero_roots, row_squares
+from loadstone.numerics.arrays import nonzero_roots, row_spans, row_squares
 from loadstone.observations.working import Prediction, working_matrix, working_squares
 from loadstone.priors.slab import Slabs, interpolate
 from loadstone.solvers.factors import FLOOR
@@ -21,6 +22,23 @@ from loadstone.solvers.factors import FLOOR
 _SETTLING_STEPS = 4  # before any factor is judged in a view
 _LEAST_EVIDENCE = 3.0  # nats, for a factor's loadings in a view over their all being zero
 _LENT_CELLS = 2.5  # with the typical unique variance, that a feature would be lent if it had no cell of its own
+_NEARLY_APART = 1.7  # factors whose correlations have no larger eigenvalue are updated at once; at 2 that would diverge
+_CACHED_CELLS = 2**16
+_WEIGHT_STEP = 1.2  # samples whose weights are this close share a posterior covariance
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Posterior:
+    """The factors' distribution in each sample. Samples of one kind have the same views, gaps and rounded weights."""
+
+    scores: np.ndarray  # (n, q) means
+    covariances: np.ndarray  # (kinds, q, q)
+    kinds: np.ndarray  # (n,)
+
+    def summed(self, rows: np.ndarray | slice = slice(None), weights: np.ndarray | None = None) -> np.ndarray:
+        """Return the (q, q) weighted sum of some samples' covariances."""
+        shares = np.bincount(self.kinds[rows], weights, len(self.covariances))
+        return np.asarray((shares @ self.covariances.reshape(len(shares), -1)).reshape(self.covariances.shape[1:]))
 
 
 class ViewLoadings:
@@ -38,6 +56,9 @@ class ViewLoadings:
         self._regressors = np.linalg.pinv(scaled.weighted_design)
         self._working = scaled.Z
         self._squares = scaled.Z.compute(products.column_squares())[0]
+        levels = np.round(2 * np.log(scaled.roots[:, 0]) / np.log(_WEIGHT_STEP))
+        self._rounded = scaled.roots[:, 0] ** 2 if scaled.Z.has_gaps else _WEIGHT_STEP**levels
+        self.kinds = np.arange(n) if scaled.Z.has_gaps else levels  # (its samples,) equal where they say as much
 
     def keep(self, kept: np.ndarray) -> None:
         """Give up the factors outside this (q,) mask."""
@@ -50,27 +71,26 @@ class ViewLoadings:
         self.active &= ~lost
         self.means[lost] = self.observed[lost] = self.spreads[lost] = 0
 
-    def fit(self, scores: np.ndarray, covariances: np.ndarray) -> None:
-        """Update each factor's loadings in turn, and then the noise, given all samples' posteriors of the factors."""
-        on, scaled = np.flatnonzero(self.active), self.scaled
-        cross, grams, squares = self._moments(scores, covariances, on)
+    def fit(self, posterior: Posterior) -> None:
+        """Update the loadings, their priors and the noise."""
+        on, scaled, slabs = np.flatnonzero(self.active), self.scaled, self._slabs
+        cross, grams, squares = self._moments(posterior, on)
+        precisions = np.maximum(grams[range(len(on)), range(len(on))], 1e-6)
+        errors = np.sqrt(self.noise / precisions)
         if not self._weights.size:
             self.means[on] = _solved(grams, cross)
-        precisions, means = np.maximum(grams[range(len(on)), range(len(on))], 1e-6), self.means[on]
-        errors, slabs = np.sqrt(self.noise / precisions), self._slabs
-        if not self._weights.size:
             self._weights = np.tile(slabs.learned(np.zeros((1, slabs.points)), None), (len(self.active), 1))
-            self._learn(on, [slabs.histogram(*slabs.locate(z)) for z in means / errors], None)
-        tables, histograms = slabs.tables(self._weights[on]), []
-        for i, k in enumerate(on):
-            self.observed[k] = z = (means[i] + (cross[i] - _times(grams[i], means)) / precisions[i]) / errors[i]
-            located = slabs.locate(z)
-            means[i] = (z - interpolate(tables.shrinkage[i], *located)) * errors[i]
-            self.spreads[k] = interpolate(tables.variance[i], *located) / precisions[i]
-            histograms.append(slabs.histogram(*located))
+            self._learn(on, slabs.histogram(*slabs.locate(self.means[on] / errors)), None)
+        means, tables, histograms = self.means[on], slabs.tables(self._weights[on]), np.empty((len(on), slabs.points))
+        for some in _together(grams, precisions, len(squares)):
+            z = (means[some] + (cross[some] - _times(grams[some], means)) / precisions[some]) / errors[some]
+            self.observed[on[some]], located = z, slabs.locate(z)
+            means[some] = (z - interpolate(tables.shrinkage[some], *located)) * errors[some]
+            self.spreads[on[some]] = interpolate(tables.variance[some], *located) / precisions[some]
+            histograms[some] = slabs.histogram(*located)
         self.means[on] = means
         self._learn(on, histograms, self._weights[on])
-        fitted = sum(means[i] * (_times(grams[i], means) - 2 * cross[i]) for i in range(len(on)))
+        fitted = np.einsum("kj,kj->j", means, _times(grams, means) - 2 * cross)
         left = squares + fitted + (self.spreads[on] * precisions).sum(axis=0) * self.noise
         cells, lent = np.maximum(scaled.counts - len(self.offsets), 1), 0.0
         if not scaled.is_complete:
@@ -78,8 +98,8 @@ class ViewLoadings:
             left += lent * np.median(self.noise)
         self.noise = np.maximum(left / (cells + lent), FLOOR).astype(self.noise.dtype)
 
-    def say(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return what the view says of its samples' factors: (samples, q) projections, and their information."""
+    def say(self, judged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return its samples' (samples, q) projections on the factors, and the information in the `judged` ones."""
         q, on, roots = len(self.active), np.flatnonzero(self.active), self.scaled.roots
         whitened, spreads = self.means[on] / np.sqrt(self.noise), self.spreads[on]
         request = products.times((self.means[on] / self.noise).T)
@@ -90,23 +110,24 @@ class ViewLoadings:
             gram = packed[:, pair_index(len(on))]
         else:
             (own,), gram = self._working.compute(request), (whitened @ whitened.T + np.diag(spreads.sum(axis=1)))[None]
-        projections, information = np.zeros((len(roots), q)), np.zeros((len(gram), q, q))
-        information[:, on[:, None], on] = gram
-        projections[:, on] = own + (gram @ (self.scaled.weighted_design @ self.offsets[:, on])[:, :, None])[:, :, 0]
-        return projections * roots, information * (1 if self.scaled.weights is None else roots[:, :, None] ** 2)
+        explained = self.scaled.weighted_design @ self.offsets[:, on]
+        projections, information = np.zeros((len(roots), q)), np.zeros((len(judged) if len(gram) > 1 else 1, q, q))
+        information[:, on[:, None], on] = gram[judged] if len(gram) > 1 else gram
+        projections[:, on] = own + (np.einsum("ikl,il->ik", gram, explained) if len(gram) > 1 else explained @ gram[0])
+        return projections * (self._rounded[:, None] / roots), information * self._rounded[judged, None, None]
 
     def inclusion(self) -> np.ndarray:
         """Return the (q, p) probabilities that the loadings are not zero."""
-        inclusion = np.zeros(self.means.shape)
-        for k in np.flatnonzero(self.active):
-            table = self._slabs.tables(self._weights[k : k + 1]).inclusion[0]
-            inclusion[k] = interpolate(table, *self._slabs.locate(self.observed[k])).clip(0, 1)
-        return inclusion
+        on, inclusion = self.active, np.zeros(self.means.shape)
+        inclusion[on] = interpolate(
+            self._slabs.tables(self._weights[on]).inclusion, *self._slabs.locate(self.observed[on])
+        )
+        return inclusion.clip(0, 1)
 
-    def unshrunk(self, scores: np.ndarray, covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def unshrunk(self, posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
         """Return the (q, p) loadings of a regression on the active factors, and the (p,) variances that it leaves."""
         on, loadings = np.flatnonzero(self.active), np.zeros(self.means.shape)
-        cross, grams, squares = self._moments(scores, covariances, on)
+        cross, grams, squares = self._moments(posterior, on)
         loadings[on] = _solved(grams, cross)
         left = (squares - (loadings[on] * cross).sum(axis=0)) / np.maximum(self.scaled.counts, 1)
         return loadings, np.maximum(left, FLOOR) if self.scaled.is_complete else self.noise.astype(np.float64)
@@ -115,37 +136,33 @@ class ViewLoadings:
         """Return what moves the features' means from those of this view's samples to those of all."""
         return Shift(-(self.offsets @ self.means).T, np.ones(self.means.shape[1]))
 
-    def _moments(self, scores: np.ndarray, covariances: np.ndarray, on: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _moments(self, posterior: Posterior, on: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return the expected FᵀZ, FᵀF and ZᵀZ of the factors `on`. FᵀF is (k, k, p), or (k, k, 1) without gaps."""
         scaled, Z, roots = self.scaled, self.scaled.Z, self.scaled.roots
-        own = scores[self.rows] * roots
+        own = posterior.scores[self.rows] * roots
         self.offsets = self._regressors @ own
         own = (own - scaled.weighted_design @ self.offsets)[:, on]
         if not Z.has_gaps:
-            weights = np.zeros(len(scores))
-            weights[self.rows] = roots[:, 0] ** 2
-            gram = own.T @ own + np.tensordot(weights, covariances, 1)[np.ix_(on, on)]
+            gram = own.T @ own + posterior.summed(self.rows, roots[:, 0] ** 2)[on[:, None], on]
             return np.ascontiguousarray(Z.t_times(own).T), gram[:, :, None].astype(Z.dtype), self._squares
         self._working = working_matrix(Z, Prediction(own, self.means[on].T, self.noise))
         first, second = (on[each] for each in np.triu_indices(len(on)))
-        pairs = pair_products(own) + covariances[self.rows[:, None], first, second] * roots**2
+        pairs = pair_products(own) + posterior.covariances[posterior.kinds[self.rows, None], first, second] * roots**2
         cross, packed, squares = self._working.compute(
             products.t_times(own), products.mask_t_times(pairs), working_squares()
         )
         return np.ascontiguousarray(cross.T), packed.T[pair_index(len(on))], squares
 
-    def _learn(self, on: np.ndarray, counts: list[np.ndarray], weights: np.ndarray | None) -> None:
-        histograms = np.reshape(counts, (len(on), self._slabs.points))
+    def _learn(self, on: np.ndarray, histograms: np.ndarray, weights: np.ndarray | None) -> None:
         self._weights[on] = self._slabs.learned(histograms, weights)
         self.evidence[on] = self._slabs.evidence(histograms, self._weights[on])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Settled:
-    """The factors' posteriors where the iteration ended."""
+    """Where the iteration ended."""
 
-    scores: np.ndarray  # (n, q)
-    covariances: np.ndarray  # (n, q, q)
+    posterior: Posterior
     n_iter: int
     converged: bool
 
@@ -153,29 +170,45 @@ class Settled:
 def settle(views: list[ViewLoadings], scores: np.ndarray, design: np.ndarray, *, tol: float, max_iter: int) -> Settled:
     """Update the `views` and the (n, q) scores in turn, until no factor's scores move by `tol` standard deviations.
 
-    A view leaves a factor that it does not support, and a factor that no view supports is given up.
+    A view leaves a factor that it does not support, and a factor that no view supports is given up. Only the priors
+    turn the factors, and slowly, so the scores get Nesterov's momentum for as long as their steps agree with it.
     """
-    (n, q), regressors = scores.shape, np.linalg.pinv(design)
-    covariances, converged, n_iter = np.zeros((n, q, q)), False, 0
+    (n, q), regressors, (kinds, examples) = scores.shape, np.linalg.pinv(design), _kinds(views, len(scores))
+    ahead = found = Posterior(scores, np.zeros((kinds.max() + 1, q, q)), kinds)
+    converged, n_iter, run = False, 0, 0
     with progress.task("Fitting the views together") as advance:
         while not converged and n_iter < max_iter:
             advance()
             for view in views:
-                view.fit(scores, covariances)
+                view.fit(ahead)
             is_judged = (n_iter := n_iter + 1) >= _SETTLING_STEPS
-            if is_judged:
-                scores = scores[:, _pruned(views)]
-            last, (scores, covariances) = scores, _posteriors(views, n)
-            # Centring and scaling the factors now spares the many steps that the two halves would take to agree on it.
-            scores -= design @ (regressors @ scores)
-            sizes = nonzero_roots(row_squares(scores.T) / n + np.einsum("ikk->k", covariances) / n)
-            scores, covariances = scores / sizes, covariances / np.outer(sizes, sizes)
-            for view in views:
-                view.means *= sizes[:, None].astype(view.means.dtype)
-            converged = is_judged and row_squares((scores - last).T).max(initial=0.0) <= n * tol**2
+            kept = _pruned(views) if is_judged else slice(None)
+            last, found = found.scores[:, kept], _centred(_posterior(views, kinds, examples), views, design, regressors)
+            step, move = found.scores - ahead.scores[:, kept], found.scores - last
+            converged = is_judged and row_squares(step.T).max(initial=0.0) <= n * tol**2
+            run = run + 1 if is_judged and np.vdot(step, move) > 0 else 0
+            ahead = replace(found, scores=found.scores + run / (run + 3) * move)
     for view in views:
-        view.fit(scores, covariances)
-    return Settled(scores=scores, covariances=covariances, n_iter=n_iter, converged=converged)
+        view.fit(found)
+    return Settled(posterior=found, n_iter=n_iter, converged=converged)
+
+
+def _kinds(views: list[ViewLoadings], n: int) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+    """Return the (n,) kinds of the samples. For each view, also the kinds that it holds and its row for one of each."""
+    keys, rows = np.full((n, len(views)), np.inf), np.full((len(views), n), -1)
+    for v, view in enumerate(views):
+        keys[view.rows, v], rows[v, view.rows] = view.kinds, np.arange(len(view.rows))
+    _, firsts, kinds = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    return kinds, [(np.flatnonzero(own >= 0), own[own >= 0]) for own in rows[:, firsts]]
+
+
+def _centred(found: Posterior, views: list[ViewLoadings], design: np.ndarray, regressors: np.ndarray) -> Posterior:
+    """Centre and scale the factors, which spares the many steps that the two halves would take to agree on it."""
+    scores = found.scores - design @ (regressors @ found.scores)
+    sizes = nonzero_roots((row_squares(scores.T) + found.summed().diagonal()) / len(scores))
+    for view in views:
+        view.means *= sizes[:, None].astype(view.means.dtype)
+    return Posterior(scores / sizes, found.covariances / np.outer(sizes, sizes), found.kinds)
 
 
 def _pruned(views: list[ViewLoadings]) -> np.ndarray:
@@ -188,20 +221,32 @@ def _pruned(views: list[ViewLoadings]) -> np.ndarray:
     return np.asarray(kept)
 
 
-def _posteriors(views: list[ViewLoadings], n: int) -> tuple[np.ndarray, np.ndarray]:
-    q = len(views[0].active)
-    projections, precisions = np.zeros((n, q)), np.tile(np.eye(q), (n, 1, 1))
-    for view in (view for view in views if view.active.any()):
-        own, information = view.say()
-        projections[view.rows] += own
-        precisions[view.rows] += information
+def _posterior(
+    views: list[ViewLoadings], kinds: np.ndarray, examples: list[tuple[np.ndarray, np.ndarray]]
+) -> Posterior:
+    n, q = len(kinds), len(views[0].active)
+    scores, precisions = np.zeros((n, q)), np.tile(np.eye(q), (kinds.max() + 1, 1, 1))
+    for view, (held, rows) in zip(views, examples, strict=True):
+        if view.active.any():
+            projections, information = view.say(rows)
+            scores[view.rows] += projections
+            precisions[held] += information
     covariances = np.linalg.inv(precisions)
-    return (covariances @ projections[:, :, None])[:, :, 0], covariances
+    for span in row_spans(n, q * q, _CACHED_CELLS):
+        scores[span] = (covariances[kinds[span]] @ scores[span, :, None])[:, :, 0]
+    return Posterior(scores, covariances, kinds)
 
 
-def _times(row: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Multiply each feature's (k, p) `means` by one `row` of its Gram matrix, which all of them may share."""
-    return np.asarray(row[:, 0] @ means if row.shape[1] == 1 else np.einsum("kj,kj->j", row, means))
+def _together(grams: np.ndarray, precisions: np.ndarray, p: int) -> Iterator[slice]:
+    """Cut the factors into those that are updated at once. With gaps, a feature's few cells can confuse any two."""
+    roots = np.sqrt(precisions)
+    are_apart = grams.shape[2] == 1 and (np.linalg.eigvalsh(grams[:, :, 0] / roots / roots.T) < _NEARLY_APART).all()
+    return row_spans(len(grams), p, _CACHED_CELLS if are_apart else 1)
+
+
+def _times(grams: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Multiply each feature's (k, p) `means` by some rows of its Gram matrix, which all of them may share."""
+    return np.asarray(grams[:, :, 0] @ means if grams.shape[2] == 1 else np.einsum("ikj,kj->ij", grams, means))
 
 
 def _solved(grams: np.ndarray, cross: np.ndarray) -> np.ndarray:

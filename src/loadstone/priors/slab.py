@@ -4,6 +4,7 @@ The slab is a mixture of fixed normal components whose weights are learned. Ever
 standard error, so all that depends on the prior is worked out on one grid of values and then interpolated.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,20 +51,28 @@ class Slabs:
         self._imagined = np.where(variances[:, 0] > 0, _SLAB_COUNT, _SPIKE_COUNT)
 
     def locate(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the grid point below each of `z`, and how far it is from there to the next, from 0 to 1."""
+        """Return the grid point below each of `z`, and how far it is from there to the next, from 0 to 1.
+
+        `z` is one factor's (p,) or several factors' (q, p). The points of each factor then follow those of the last.
+        """
         position = z / (np.abs(z) + _EVEN_RANGE)
         position += self._reach
         position *= (_POINTS - 1) / (2 * self._reach)
         position.clip(0, _POINTS - 1.001, out=position)  # filled gaps can reach beyond the grid
         below = np.floor(position)
-        return below.astype(np.intp), position - below
+        position -= below
+        below = below.astype(np.intp)
+        if z.ndim > 1:
+            below += _POINTS * np.arange(len(z))[:, None]
+        return below, position
 
     def histogram(self, below: np.ndarray, fraction: np.ndarray) -> np.ndarray:
-        """Return (points,) counts of located coefficients. Its product with a table sums their interpolations."""
-        upper = np.bincount(below, fraction, _POINTS)
-        counts = np.bincount(below, minlength=_POINTS) - upper
+        """Return each factor's (points,) counts of located coefficients. A product with a table sums their readings."""
+        shape = (*below.shape[:-1], _POINTS)
+        upper = np.bincount(below.ravel(), fraction.ravel(), math.prod(shape))
+        counts = np.bincount(below.ravel(), minlength=len(upper)) - upper
         counts[1:] += upper[:-1]
-        return counts
+        return counts.reshape(shape)
 
     def learned(self, histograms: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         """Return (q, components) weights that fit the (q, points) `histograms` better, by some steps of EM."""
@@ -95,6 +104,6 @@ class Slabs:
 
 
 def interpolate(table: np.ndarray, below: np.ndarray, fraction: np.ndarray) -> np.ndarray:
-    """Read one factor's (points,) table at located coefficients."""
-    table = table.astype(fraction.dtype)
+    """Read each factor's (points,) table at its located coefficients."""
+    table = table.astype(fraction.dtype).ravel()
     return table.take(below) + fraction * (table[1:] - table[:-1]).take(below)

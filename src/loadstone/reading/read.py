@@ -12,7 +12,7 @@ import pandas as pd
 from loadstone import notes
 from loadstone.errors import InputError, counted, examples, require_choice
 from loadstone.memory import require_memory
-from loadstone.numerics.frames import as_pandas
+from loadstone.numerics.frames import are_views, as_pandas
 from loadstone.reading import array_formats, cell_ranger
 from loadstone.reading.cells import WORKBOOKS, read_grids
 from loadstone.reading.columns import FrameColumns, TextColumns
@@ -69,7 +69,7 @@ def read(
     Profiles
         With (n, p) values, and notes on every decision that was made.
     """
-    if isinstance(path, dict) or modalities(path):
+    if are_views(path) or modalities(path):
         raise InputError("A dict or MuData is not a matrix of numbers. Give views to analyze, or read each by itself.")
     headings = {"sample": sample_id_column, "feature": feature_id_column}
     with notes.collected() as about_sheets:

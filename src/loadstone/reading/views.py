@@ -11,6 +11,7 @@ import pandas as pd
 
 from loadstone import notes
 from loadstone.errors import InputError, listed
+from loadstone.numerics.frames import are_views
 from loadstone.options import Unnamed, for_view, require_views
 from loadstone.reading.direction import Hints
 from loadstone.reading.feature_types import ASSAYS, by_type, one_type
@@ -85,7 +86,7 @@ def read_views(
 
 def _sources(data: Any) -> tuple[dict[str, Any], list[pd.DataFrame]]:
     """Return what each view is read from, and any tables of annotations that belong to all the views."""
-    given = data if isinstance(data, Mapping) and not hasattr(data, "obsmap") else {Unnamed.of(data): data}
+    given = data if are_views(data) else {Unnamed.of(data): data}
     if not given:
         raise InputError("The dict of views is empty. Give each table under its name, such as {'rna': counts}.")
     sources, shared = {}, []
@@ -182,6 +183,6 @@ def _with_feature_sheets(study: Study, features: Any, heading: Any) -> dict[str,
 
 def source_paths(data: Any) -> list[Path]:
     """Return the files among some data or sheets, each of which may be a dict by view."""
-    sources = data.values() if isinstance(data, dict) else [data]
+    sources = data.values() if are_views(data) else [data]
     found = (source.source if isinstance(source, Profiles) else source for source in sources)
     return [Path(each).expanduser().absolute() for each in found if isinstance(each, str | os.PathLike)]
