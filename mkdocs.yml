@@ -49,6 +49,7 @@ nav:
       - recipes/bulk-rna-seq.md
       - recipes/methylation.md
       - recipes/proteomics.md
+      - recipes/several-omics.md
       - recipes/new-cohort.md
       - recipes/short-lists.md
 
@@ -65,6 +66,7 @@ nav:
       - internals/model.md
       - internals/gaps.md
       - internals/penalties.md
+      - internals/views.md
       - internals/checks.md
       - internals/links.md
 
@@ -76,5 +78,6 @@ nav:
       - benchmarks/fit.md
       - benchmarks/checks.md
       - benchmarks/gaps.md
+      - benchmarks/views.md
 
       - benchmarks/truth.md

@@ -22,6 +22,7 @@ from loadstone.memory import require_memory
 from loadstone.model.orientation import factor_names
 from loadstone.numerics.arrays import symmetric_root
 from loadstone.numerics.devices import Array, like, namespace
+from loadstone.numerics.frames import are_views
 from loadstone.numerics.outliers import upper_fence
 from loadstone.preprocessing.counterparts import LEAST_OVERLAP, counterparts
 from loadstone.preprocessing.feature_keys import FeatureKeys
@@ -135,8 +136,9 @@ class Projector:
 
     def prepared(self, new_data: Any, **reading: Any) -> NewSamples:
         """Read `new_data`, match their views and features to the model's, and preprocess them as in training."""
-        if isinstance(new_data, pd.Series):
-            new_data = new_data.to_frame().T
+        new_data = (
+            {name: _as_table(each) for name, each in new_data.items()} if are_views(new_data) else _as_table(new_data)
+        )
         is_joint, known = len(self.views) > 1, np.concatenate([steps.keys.ids for steps in self.views.values()])
         study = read_views(new_data, known_features=known, splits=is_joint, **reading)
         keys = {name: FeatureKeys.of(profiles.feature_ids) for name, profiles in study.views.items()}
@@ -188,6 +190,10 @@ class Projector:
         # Fewer features give a noisier mean square.
         extra = np.maximum(2 / np.maximum(counts - q, 1) - 2 / max(p - q, 1), 0.0)
         return (dof + 2) / max(n, 3) * upper_fence(training_misfit, _POOR_RATIO, _POOR_DEVIATIONS, extra)
+
+
+def _as_table(data: Any) -> Any:
+    return data.to_frame().T if isinstance(data, pd.Series) else data
 
 
 def _as_fitted(

@@ -75,7 +75,7 @@ class Results:
     covariates: Annotated[DataFrame | None, Table("sample", file=_covariates, since=2)] = None
     protected: Annotated[DataFrame | None, Table(since=2)] = None  # each factor's share that goes with each such trait
     p_values: Annotated[DataFrame | None, Table(since=2)] = None  # of those traits: trait, stage, up_to and count
-    views: Annotated[DataFrame | None, Table(file=lambda r: r.views if r.has_views else None, since=2)] = None
+    views: Annotated[DataFrame | None, Table(file=True, since=2)] = None
     verdict: tuple[str, ...]  # a few plain sentences
     run: dict[str, Any]  # the contents of run.json
 

@@ -142,3 +142,18 @@ def test_covariates_groups_traits_survival_and_gene_sets(study):
 def test_other_penalties_and_rotations_are_refused(study, options):
     with pytest.raises(ls.InputError, match="Several views cannot be fitted with"):
         ls.analyze(study[0], **options)
+
+
+def test_a_factor_is_not_spent_on_the_samples_that_lack_its_view():
+    tables, truth = views(150, absent=0)
+    chain = {"rna": tables["rna"][40:110], "meth": tables["meth"][:75], "protein": tables["protein"][75:]}
+    fit = ls.MultiViewFactorAnalysis().fit(chain)
+    shares = fit.view_variance_[matched(fit.transform(chain), truth)]
+    assert ((shares > 0.01).to_numpy() == ACTIVE.to_numpy()).all()
+    assert np.square(fit.loadings_).sum(axis=1).max() < 1.2  # features have variance 1 in their own samples
+
+
+def test_the_bare_fit_takes_the_checks(study):
+    fit, reordered = ls.MultiViewFactorAnalysis().fit(study[0]), dict(reversed(study[0].items()))
+    assert ls.stability(fit, reordered, 2).score_agreement.min() > 0.9
+    assert_allclose(np.median(ls.diagnose(fit, reordered).misfit), 1, atol=0.1)

@@ -11,7 +11,7 @@ def test_a_sample_scores_the_same_alone_and_from_the_views_that_it_has(study, jo
     tables = study[0]
     assert_allclose(joint.project(tables), joint.scores, atol=1e-6)
     name = tables["meth"].index.difference(tables["protein"].index)[0]
-    alone = joint.project({view: tables[view].loc[[name]] for view in ("meth", "rna")})
+    alone = joint.project({view: tables[view].loc[name] for view in ("meth", "rna")})
     assert_allclose(alone.loc[name], joint.scores.loc[name], atol=1e-6)
 
 

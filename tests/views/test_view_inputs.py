@@ -108,3 +108,13 @@ def test_the_commands_take_views(study, joint, tmp_path, monkeypatch, capsys):
     assert [table(f"filled.{name}.tsv").shape for name in study[0]] == [(240, 90), (90, 120), (40, 90)]
     assert run("project out dna=rna.tsv --out other.tsv") == 2
     assert "no view 'dna'" in capsys.readouterr().err
+
+
+def test_ids_that_r_changed_are_joined_and_other_near_misses_are_named(study, joint):
+    def renamed(view, pattern):
+        return study[0][view].rename(index=lambda name: pattern.format(name[1:]) if int(name[1:]) < 30 else name)
+
+    given = {"rna": renamed("rna", "{}-a"), "meth": renamed("meth", "X{}.a"), "protein": renamed("protein", "{}-a")}
+    assert_allclose(joint.project(given), joint.scores, atol=1e-6)
+    with pytest.warns(ls.LoadstoneWarning, match=r"protein: .*'\d+-A' and '\d+-a' may be the same"):
+        joint.project(given | {"protein": renamed("protein", "{}-A")})

@@ -55,7 +55,7 @@ def factor_table(
         "made_by": np.array([", ".join(names) for names in makers], dtype=object),
     }
     table = pd.DataFrame(columns, index)
-    belonging, emptied = belongs(tables["views"][index].to_numpy()), fit.emptied
+    belonging, emptied = belongs(tables["views"], index), fit.emptied
     is_technical = _are_technical(fit, dataset, artefacts, diagnosis.scores, links, tables["quality"], belonging)
     if fit.parts:
         table.insert(0, "views", [", ".join(tables["views"].index[column]) for column in belonging.T])

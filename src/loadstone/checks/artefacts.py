@@ -71,9 +71,11 @@ def find_artefacts(fit: Fit) -> Artefacts | None:
     shapes, weights, dof = _setting(fit)
     least = _ON_A_CURVE if shapes.shape[1] > 1 else _ON_A_FLAT_LINE
     # Among few features, some direction of any loadings lies near some curve. This is Wachter's edge of how near.
-    angle = np.arcsin(np.sqrt(np.array([fit.n_factors, shapes.shape[1]]) / len(fit.scaling.active))).sum()
-    least += (1 - least) * np.sin(min(angle, np.pi / 2)) ** 2
     space = _Space.of(fit, shapes, weights)
+    angle = np.arcsin(np.sqrt(np.minimum(np.array([space.size, shapes.shape[1]]) / len(fit.scaling.active), 1))).sum()
+    if angle >= np.pi / 2:
+        return None
+    least += (1 - least) * np.sin(angle) ** 2
     purities: list[float] = []
     while space.size and (best := space.best_purity(dof, shapes.shape[1])) > least:
         if not (space := space.led_by(best - _GIVEN_UP)).is_simpler_apart():

@@ -1,15 +1,14 @@
 """Which views a factor belongs to."""
 
 import numpy as np
+import pandas as pd
 
 _OF_THE_VIEW = 0.01  # of a view's variance
-_OF_THE_FACTORS = 0.05  # of what all the factors carry there; in single cells that is itself only a few percent
+_OF_THE_BEST = 0.25  # of its squared loadings in the view that has most; among 10,000 genes a clear factor has 0.2%
 
 
-def belongs(shares: np.ndarray) -> np.ndarray:
-    """Tell, from the factors' (views, q) shares of each view's variance, where each factor matters.
-
-    A factor that has any loadings matters at least where its share is largest.
-    """
-    is_large = (shares >= _OF_THE_VIEW) | (shares >= _OF_THE_FACTORS * shares.sum(axis=1, keepdims=True))
-    return np.asarray((is_large | (shares == shares.max(axis=0))) & (shares > 0))
+def belongs(views: pd.DataFrame, factors: pd.Index) -> np.ndarray:
+    """Tell, from `Results.views`, where each factor matters: to the view, or to the factor. The mask is (views, q)."""
+    shares = views[factors].to_numpy(dtype=float)
+    squares = shares * views[["n_features"]].to_numpy()
+    return np.asarray((shares >= _OF_THE_VIEW) | (squares > _OF_THE_BEST * squares.max(axis=0)))

@@ -30,7 +30,7 @@ def diagnose(fit: FactorEstimator, X: Any, *, covariates: Any = None, random_sta
 
     Parameters
     ----------
-    fit : FactorAnalysis or PenalizedFactorAnalysis
+    fit : FactorAnalysis, PenalizedFactorAnalysis or MultiViewFactorAnalysis
         Fitted.
     X : (n, p) array
         The data that it was fitted to.
@@ -64,7 +64,7 @@ def stability(
 
     Parameters
     ----------
-    fit : FactorAnalysis or PenalizedFactorAnalysis
+    fit : FactorAnalysis, PenalizedFactorAnalysis or MultiViewFactorAnalysis
         Fitted.
     X : (n, p) array
         The data that it was fitted to.

@@ -37,8 +37,6 @@ def _checked(X: Any, feature_ids: Any, estimator: Any, reset: bool) -> Any:
         X = X.rename(columns=str)
     elif np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(np.float64), np.nan)
-    if feature_ids is not None and estimator is None and set(X.dtypes) <= {np.dtype("float64"), np.dtype("float32")}:
-        X = X.to_numpy()  # scikit-learn looks at each column's type, which takes as long as a small fit
     options = {"accept_sparse": ("csr", "csc"), "ensure_all_finite": False}
     # scikit-learn looks at a frame's columns one by one, which for a wide one takes longer than a fit.
     is_plain = feature_ids is not None and all(isinstance(x, np.dtype) and x.kind in "fiu" for x in set(X.dtypes))

@@ -97,6 +97,7 @@ class MultiViewFactorAnalysis(FactorEstimator):
         if len(dataset.views) < 2:
             raise InputError("There is only one view. Fit it with FactorAnalysis or PenalizedFactorAnalysis.")
         require_overlap({view.name: pd.Index(dataset.sample_ids[view.rows]) for view in dataset.views})
+        self._sample_ids, self._has_mean = dataset.sample_ids, True
         fit = fitting.fit(dataset, method)
         self._features = {view.name: view.feature_ids for view in dataset.views}
         self.view_features_ = {name: part.columns for name, part in zip(self._features, fit.parts, strict=True)}
@@ -151,6 +152,8 @@ class MultiViewFactorAnalysis(FactorEstimator):
                 raise InputError(f"The model has no view {view.name!r}. Its views are {listed(list(self._features))}.")
             if not view.feature_ids.equals(self._features[view.name]):
                 raise InputError(f"The features of {view.name} are not those that were fitted, in the same order.")
+        if len(named := {view.name: view for view in given.views}) == len(self._features):
+            return replace(given, views=tuple(named[name] for name in self._features))
         tiles = [Tile(view.matrix, np.asarray(view.rows), self.view_features_[view.name]) for view in given.views]
         return replace(given, views=(View(tiled(tiles, (len(given.sample_ids), self.n_features_in_))),))
 

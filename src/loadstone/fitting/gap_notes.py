@@ -15,7 +15,8 @@ def tell_of_gaps(observation: Observation, scaled: Standardized, dataset: Datase
     """Say how the gaps were taken, and name the blocks."""
     if scaled.is_complete:
         return
-    notes.remark("preprocessing", _how_taken(observation, missing))
+    is_binary = dataset.view.is_binary and dataset.view.name
+    notes.remark("preprocessing", "Gaps were taken to be at random." if is_binary else _how_taken(observation, missing))
     block_of = observation.block_of(scaled.raw)
     for is_absent in sorted(set(observation.absent)):
         blocks = np.flatnonzero(np.equal(observation.absent, is_absent))

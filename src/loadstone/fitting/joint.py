@@ -16,7 +16,7 @@ from loadstone.fitting.steps import warn_unless
 from loadstone.numerics.arrays import row_squares
 from loadstone.priors.by_view import Settled, ViewLoadings, settle
 from loadstone.selection.n_factors import largest_possible
-from loadstone.selection.shared import Alone, first_factors
+from loadstone.selection.shared import Alone, Start, first_factors
 from loadstone.solvers.factors import FLOOR, Factors
 
 # The largest step of any factor's scores, in standard deviations. Beyond it, factors only turn within their sampling
@@ -64,10 +64,10 @@ class Joint(Method):
         method, tol, is_given = self, self.tol or _TOL, self.n_factors != "auto"
         alone = method._alone(scaled)
         start = first_factors(alone, scaled.Z.shape[0])
-        while is_given and (lacking := q - start[0].shape[1]) > 0 and (more := method._with_more(scaled, lacking)):
+        while is_given and (lacking := q - start.scores.shape[1]) > 0 and (more := method._with_more(scaled, lacking)):
             method, alone = more, more._alone(scaled)
             start = first_factors(alone, scaled.Z.shape[0])
-        views, settled = method._settled(scaled, alone, *start, tol, q)
+        views, settled = method._settled(scaled, alone, start, tol, q)
         found = method._fitted(scaled, views, settled, q if is_given else settled.posterior.scores.shape[1]).oriented()
         warn_unless(found.converged, found.n_iter)
         if emptied := len(found.emptied):
@@ -77,7 +77,7 @@ class Joint(Method):
 
     def refit(self, scaled: Standardized, q: int) -> Fit:
         alone = self._alone(scaled)
-        views, settled = self._settled(scaled, alone, *first_factors(alone, scaled.Z.shape[0], q), _TOL, q)
+        views, settled = self._settled(scaled, alone, first_factors(alone, scaled.Z.shape[0], q), _TOL, q)
         return self._fitted(scaled, views, settled, q)
 
     def _room(self, part: Part) -> tuple[int, int, int]:
@@ -95,22 +95,21 @@ class Joint(Method):
         return None if counts == self.counts else replace(self, counts=counts)
 
     def _settled(
-        self, scaled: Standardized, alone: list[Alone], scores: np.ndarray, active: np.ndarray, tol: float, most: int
+        self, scaled: Standardized, alone: list[Alone], start: Start, tol: float, most: int
     ) -> tuple[list[ViewLoadings], Settled]:
-        """Iterate from these scores. Of more factors than the `most`, keep those with most of the views' variance."""
+        """Iterate from the `start`. Of more factors than the `most`, keep those with most of the views' variance."""
         views = [
             ViewLoadings(each.scaled, each.rows, each.factors.unique_variances, own)
-            for each, own in zip(alone, active, strict=True)
+            for each, own in zip(alone, start.active, strict=True)
         ]
-        settled = settle(views, scores, scaled.design.columns, tol=tol, max_iter=self.max_iter)
+        options: Any = {"design": scaled.design.columns, "tol": tol, "max_iter": self.max_iter}
+        settled = settle(views, start.scores, start.anchored, **options)
         if settled.posterior.scores.shape[1] > most:
             shares = sum(row_squares(view.means) / view.means.shape[1] for view in views)
             kept = np.argsort(np.argsort(-shares, kind="stable")) < most
             for view in views:
                 view.keep(kept)
-            settled = settle(
-                views, settled.posterior.scores[:, kept], scaled.design.columns, tol=tol, max_iter=self.max_iter
-            )
+            settled = settle(views, settled.posterior.scores[:, kept], settled.anchored[:, kept], **options)
         return views, settled
 
     def _fitted(self, scaled: Standardized, views: list[ViewLoadings], settled: Settled, q: int) -> Fit:

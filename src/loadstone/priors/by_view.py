@@ -163,15 +163,25 @@ class Settled:
     """Where the iteration ended."""
 
     posterior: Posterior
+    anchored: np.ndarray  # (n, q), for the factors that are left
     n_iter: int
     converged: bool
 
 
-def settle(views: list[ViewLoadings], scores: np.ndarray, design: np.ndarray, *, tol: float, max_iter: int) -> Settled:
+def settle(
+    views: list[ViewLoadings],
+    scores: np.ndarray,
+    anchored: np.ndarray,
+    *,
+    design: np.ndarray,
+    tol: float,
+    max_iter: int,
+) -> Settled:
     """Update the `views` and the (n, q) scores in turn, until no factor's scores move by `tol` standard deviations.
 
     A view leaves a factor that it does not support, and a factor that no view supports is given up. Only the priors
     turn the factors, and slowly, so the scores get Nesterov's momentum for as long as their steps agree with it.
+    A sample counts for a factor only where the (n, q) mask `anchored` says so.
     """
     (n, q), regressors, (kinds, examples) = scores.shape, np.linalg.pinv(design), _kinds(views, len(scores))
     ahead = found = Posterior(scores, np.zeros((kinds.max() + 1, q, q)), kinds)
@@ -183,14 +193,15 @@ def settle(views: list[ViewLoadings], scores: np.ndarray, design: np.ndarray, *,
                 view.fit(ahead)
             is_judged = (n_iter := n_iter + 1) >= _SETTLING_STEPS
             kept = _pruned(views) if is_judged else slice(None)
-            last, found = found.scores[:, kept], _centred(_posterior(views, kinds, examples), views, design, regressors)
+            last, anchored = found.scores[:, kept], anchored[:, kept]
+            found = _centred(_posterior(views, kinds, examples, anchored), views, anchored, design, regressors)
             step, move = found.scores - ahead.scores[:, kept], found.scores - last
             converged = is_judged and row_squares(step.T).max(initial=0.0) <= n * tol**2
             run = run + 1 if is_judged and np.vdot(step, move) > 0 else 0
             ahead = replace(found, scores=found.scores + run / (run + 3) * move)
     for view in views:
         view.fit(found)
-    return Settled(posterior=found, n_iter=n_iter, converged=converged)
+    return Settled(posterior=found, anchored=anchored, n_iter=n_iter, converged=converged)
 
 
 def _kinds(views: list[ViewLoadings], n: int) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
@@ -202,10 +213,12 @@ def _kinds(views: list[ViewLoadings], n: int) -> tuple[np.ndarray, list[tuple[np
     return kinds, [(np.flatnonzero(own >= 0), own[own >= 0]) for own in rows[:, firsts]]
 
 
-def _centred(found: Posterior, views: list[ViewLoadings], design: np.ndarray, regressors: np.ndarray) -> Posterior:
+def _centred(
+    found: Posterior, views: list[ViewLoadings], anchored: np.ndarray, design: np.ndarray, regressors: np.ndarray
+) -> Posterior:
     """Centre and scale the factors, which spares the many steps that the two halves would take to agree on it."""
-    scores = found.scores - design @ (regressors @ found.scores)
-    sizes = nonzero_roots((row_squares(scores.T) + found.summed().diagonal()) / len(scores))
+    scores = (found.scores - design @ (regressors @ found.scores)) * anchored
+    sizes = nonzero_roots((row_squares(scores.T) + found.summed().diagonal()) / anchored.sum(axis=0))
     for view in views:
         view.means *= sizes[:, None].astype(view.means.dtype)
     return Posterior(scores / sizes, found.covariances / np.outer(sizes, sizes), found.kinds)
@@ -222,16 +235,19 @@ def _pruned(views: list[ViewLoadings]) -> np.ndarray:
 
 
 def _posterior(
-    views: list[ViewLoadings], kinds: np.ndarray, examples: list[tuple[np.ndarray, np.ndarray]]
+    views: list[ViewLoadings], kinds: np.ndarray, examples: list[tuple[np.ndarray, np.ndarray]], anchored: np.ndarray
 ) -> Posterior:
     n, q = len(kinds), len(views[0].active)
-    scores, precisions = np.zeros((n, q)), np.tile(np.eye(q), (kinds.max() + 1, 1, 1))
+    scores, precisions = np.zeros((n, q)), np.zeros((kinds.max() + 1, q, q))
     for view, (held, rows) in zip(views, examples, strict=True):
         if view.active.any():
             projections, information = view.say(rows)
             scores[view.rows] += projections
             precisions[held] += information
-    covariances = np.linalg.inv(precisions)
+    counted = np.zeros((len(precisions), q))
+    counted[kinds] = anchored
+    both = counted[:, :, None] * counted[:, None, :]
+    covariances = np.linalg.inv(np.eye(q) + both * precisions) * both
     for span in row_spans(n, q * q, _CACHED_CELLS):
         scores[span] = (covariances[kinds[span]] @ scores[span, :, None])[:, :, 0]
     return Posterior(scores, covariances, kinds)

@@ -1,17 +1,32 @@
-"""Whether views have enough samples in common to be fitted together."""
+"""Which samples views have in common, and whether those are enough to fit them together."""
 
 from collections.abc import Mapping
 from itertools import product
 
 import pandas as pd
 
+from loadstone import notes
 from loadstone.errors import InputError, counted, examples
-from loadstone.reading.respelling import likely_twins
+from loadstone.reading.respelling import likely_twins, respelled
 
 # Two views are linked by the samples that both hold: this many, or half of the smaller view if that is fewer.
 _FEWEST_SHARED = 10
 # Ids can coincide by chance, as cells' barcodes do. So they must also be this share of the smaller view, or this many.
 _LEAST_SHARE, _SURELY_SHARED = 0.1, 100
+
+
+def spelled_as(known: pd.Index, ids: pd.Index) -> pd.Index:
+    """Return a view's sample ids, with any that R or a file's name has changed as the other views have them."""
+    theirs, own = known.difference(ids, sort=False).tolist(), ids.difference(known, sort=False).tolist()
+    if not (theirs and own):
+        return ids
+    if changes := respelled(theirs, own, trim=False):
+        old, new = next(iter(changes.items()))
+        text = f"Matched {counted(len(changes), 'sample id')} that another view spells differently: {old} is {new}."
+        notes.remark("reading", text)
+    if twins := likely_twins((name for name in own if name not in changes), sorted({*theirs} - {*changes.values()})):
+        notes.warn("unjoined samples", f"Samples whose ids differ between the views were taken as different.{twins}")
+    return pd.Index([changes.get(name, name) for name in ids], name=ids.name)
 
 
 def require_overlap(sample_ids: Mapping[str, pd.Index]) -> None:

@@ -16,6 +16,7 @@ from loadstone.options import Unnamed, for_view, require_views
 from loadstone.reading.direction import Hints
 from loadstone.reading.feature_types import ASSAYS, by_type, one_type
 from loadstone.reading.modalities import modalities
+from loadstone.reading.overlap import spelled_as
 from loadstone.reading.profiles import Profiles, numbered_ids
 from loadstone.reading.read import hints_of, matrix_profiles, sheets_of
 from loadstone.reading.sheet_keys import Sheet
@@ -78,6 +79,7 @@ def read_views(
 
     for note in about_sheets:
         notes.tell(note)
+    views = _spelled_alike(views)
     study = Study(views, _annotations(views, shared))
     if sample_sheets or sample_id_column:
         study = replace(study, samples=join(study.samples, sample_sheets, "sample", sample_id_column))
@@ -118,6 +120,17 @@ def _of_source(name: str, source: Any, hints: Hints, layer: str | None) -> dict[
     if len(types) > 1:
         return {Unnamed(own): each for own, each in types.items()}
     return {name: next(iter(types.values()), profiles)}
+
+
+def _spelled_alike(views: dict[str, Profiles]) -> dict[str, Profiles]:
+    """Give each sample the id that it has in the first view that holds it."""
+    (first, *others), alike = views, dict(views)
+    known = views[first].sample_ids
+    for name in others:
+        with notes.about(name):
+            alike[name] = replace(views[name], sample_ids=spelled_as(known, views[name].sample_ids))
+        known = known.union(alike[name].sample_ids, sort=False)
+    return alike
 
 
 def _annotations(views: dict[str, Profiles], shared: list[pd.DataFrame]) -> pd.DataFrame:

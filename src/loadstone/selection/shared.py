@@ -21,6 +21,7 @@ _SAME = 0.6  # the least canonical correlation at which two views' directions ar
 _MERGED = 0.5  # a direction that breaks so much of an agreement is no factor; a whole one counts 2
 _RIDGE = 0.1  # of the prior, in the first scores: enough for a factor that none of a sample's views has
 _CONTRIBUTES = 0.05  # of a factor, that one view's own directions must make up for it to be that view's untested
+_SHOWS = 1 / 3  # and of what the best view makes up, for a view to show the factor by itself
 _BY_CHANCE = 5.0  # standard deviations of the link between a view and a factor that is not its own
 _TESTED = (1_000, 2_000)  # the most samples and features that show such a link
 
@@ -45,8 +46,19 @@ class Alone:
         )
 
 
-def first_factors(views: list[Alone], n: int, q: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Return (n, q) scores to start from, and which views may load on each factor, as a (views, q) mask.
+@dataclass(frozen=True, slots=True, eq=False)
+class Start:
+    """What the joint fit starts from."""
+
+    scores: np.ndarray  # (n, q)
+    active: np.ndarray  # (views, q) where a factor may have loadings
+    # (n, q) where a sample has a view that shows the factor by itself. In any other sample the factor is free, and a
+    # fit would spend it on whatever else those samples have.
+    anchored: np.ndarray
+
+
+def first_factors(views: list[Alone], n: int, q: int | None = None) -> Start:
+    """Merge the views' own factors, and turn them to simple structure.
 
     Without a `q`, there are as many factors as the views have between them once the shared ones are merged.
     """
@@ -55,7 +67,7 @@ def first_factors(views: list[Alone], n: int, q: int | None = None) -> tuple[np.
     breaches, axes = np.linalg.eigh(_disagreement(views, own, strict=q is None))
     axes = axes[:, : np.count_nonzero(breaches < _MERGED) if q is None else q]
     if not axes.size:
-        return np.zeros((n, 0)), np.zeros((len(views), 0), dtype=bool)
+        return Start(np.zeros((n, 0)), np.zeros((len(views), 0), dtype=bool), np.zeros((n, 0), dtype=bool))
     # Each view's own scores are the common ones times its map. A factor that several views have is spread over their
     # axes, so it is scaled back up to where each of them has the whole of it.
     parts = [axes[span].T @ axes[span] for span in own]
@@ -65,10 +77,11 @@ def first_factors(views: list[Alone], n: int, q: int | None = None) -> tuple[np.
     balanced = np.vstack([each / (np.square(row_squares(each)).sum() or 1.0) ** 0.25 for each in loadings])
     turn = find_rotation(balanced, "varimax", tol=ROUGH_TOL / 10).transform
     maps = [each @ turn for each in maps]
-    scores = _least_squares(views, maps, n)
-    shares = np.array([row_squares(each.T) for each in maps])
-    is_own = shares > _CONTRIBUTES * shares.sum(axis=0)
-    return scores, is_own | [_linked(view, scores[view.rows]) for view in views]
+    shares, anchored = np.array([row_squares(each.T) for each in maps]), np.zeros((n, len(turn)), dtype=bool)
+    for view, shows in zip(views, shares >= _SHOWS * shares.max(axis=0), strict=True):
+        anchored[view.rows] |= shows
+    scores, is_own = _least_squares(views, maps, n) * anchored, shares > _CONTRIBUTES * shares.sum(axis=0)
+    return Start(scores, is_own | [_linked(view, scores[view.rows]) for view in views], anchored)
 
 
 def _disagreement(views: list[Alone], own: list[slice], strict: bool) -> np.ndarray:

@@ -93,8 +93,8 @@ def variance_by_view(results: Results) -> Figure:
     }
     return Figure(
         title=title,
-        caption="Each cell is the share of that view's own variance. A factor with several cells is shared by those "
-        "views, and one with a single cell is private.",
+        caption="Each cell is the share of that view's own variance. A factor belongs to the views in which it has "
+        "1% or more, or a large part of its loadings. An empty cell has next to none of it.",
         data=[trace],
         layout={"xaxis": column_axis(names), "yaxis": row_axis(factors)},
         height=60 + 22 * len(factors),
