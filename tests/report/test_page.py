@@ -21,7 +21,7 @@ SECTIONS = ["verdict", "data", "count", "factors", "traits", "cards", "sparsity"
 
 
 def visible(page):
-    page = re.sub(r'<(?:a href="#[FM]\d+"|code)>([\w-]+)</(?:a|code)>', r"\1", page)
+    page = re.sub(r'<(?:a href="#[FM]\d+"|span class="flag")>([\w-]+)</(?:a|span)>', r"\1", page)
     return " ".join(unescape(re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", page, flags=re.DOTALL)).split())
 
 
@@ -79,10 +79,10 @@ def test_a_place_to_start_tells_rising_features_from_falling_ones():
     assert "High where its score is high 1000 Low where its score is high 1002, 1001" in text
 
 
-def test_an_option_in_a_sentence_is_code_and_the_rest_stays_text():
+def test_an_option_in_a_sentence_stays_whole_and_the_rest_stays_text():
     said = linked("F1 is <b>--x</b>: use --min-detected, or --top.", {"F1"})
     assert said.startswith('<a href="#F1">F1</a> is &lt;b&gt;--x&lt;/b&gt;: use ')
-    assert said.endswith("<code>--min-detected</code>, or <code>--top</code>.")
+    assert said.endswith('<span class="flag">--min-detected</span>, or <span class="flag">--top</span>.')
 
 
 @pytest.mark.parametrize(("p", "shown"), [(0.0312, "p = 0.031"), (2.2e-6, "p = 2e−6"), (8e-300, "p < 1e−100")])

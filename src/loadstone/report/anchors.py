@@ -31,5 +31,5 @@ def linked(sentence: str, names: Collection[str], only_subject: bool = False) ->
 
 
 def _with_flags(text: str) -> Markup:
-    """Set each option as code, or a line may break between its dashes."""
-    return Markup(_FLAG.sub(r"<code>\g<0></code>", str(escape(text))))
+    """Keep each option on one line, which might otherwise break between its dashes."""
+    return Markup(_FLAG.sub(r'<span class="flag">\g<0></span>', str(escape(text))))
