@@ -50,6 +50,7 @@ nav:
       - recipes/methylation.md
       - recipes/proteomics.md
       - recipes/several-omics.md
+      - recipes/single-cells.md
       - recipes/new-cohort.md
       - recipes/short-lists.md
 
@@ -69,6 +70,7 @@ nav:
       - internals/views.md
       - internals/checks.md
       - internals/links.md
+      - internals/cells.md
 
       - internals/saving.md
       - architecture.md

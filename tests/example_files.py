@@ -2,7 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from pipeline.studies import counts, logged
+from anndata import AnnData
+from pipeline.studies import cells, counts, logged
+from scipy import sparse
 
 N = 24
 
@@ -19,6 +21,14 @@ def write_example_files(folder):
     sheet.rename_axis("sample").to_csv(folder / "samples.csv")
     sets = (["set" + str(k), "", *reads.columns[k::8]] for k in range(8))
     (folder / "pathways.gmt").write_text("".join("\t".join(line) + "\n" for line in sets))
+
+    for name, sizes, seed in (("cells", (90, 60, 0), 0), ("new_cells", (30, 20, 15), 1)):
+        X, types = cells(sizes, 120, seed)
+        donor = np.arange(len(X)) % 6
+        sheet = {"cell_type": types, "donor": donor.astype(str), "condition": np.where(donor < 3, "ill", "well")}
+        AnnData(sparse.csr_matrix(X), pd.DataFrame(sheet), pd.DataFrame(index=X.columns)).write_h5ad(
+            folder / f"{name}.h5ad"
+        )
 
     logs = logged(N, 80)[0]
     write(1 / (1 + 2 ** (8 - logs)), "betas.tsv")

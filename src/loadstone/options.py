@@ -13,7 +13,7 @@ from loadstone.errors import InputError, listed
 # These may be a dict by view, whose key None stands for all the other views. The command line takes VIEW=VALUE.
 BY_VIEW = (
     *("features", "feature_id_column", "samples_in", "layer"),
-    *("transform", "min_detected", "top", "sample_noise", "missing"),
+    *("transform", "min_detected", "min_counts", "top", "sample_noise", "missing"),
 )
 
 
@@ -66,6 +66,9 @@ class Options:
     min_detected: Annotated[
         float | None, Flag("SHARE", "Keep features that are detected in this share of the samples.", float)
     ] = None
+    min_counts: Annotated[
+        int | None, Flag("N", "Keep samples with so many counts. Else only empty droplets go; 0 keeps those too.", int)
+    ] = None
     top: Annotated[int | None, Flag("N", "Fit only so many features, those that vary most.", _number_or_word)] = None
     layer: Annotated[
         str | None, Flag("NAME", "An AnnData's layer, a worksheet, a 10x feature type, or a measure such as iBAQ.")
@@ -81,6 +84,9 @@ class Options:
     categorical: Annotated[Any, Flag("A,B", "Traits whose numbers are categories.")] = None
     groups: Annotated[
         Any, Flag("auto|COLUMN|none", "Samples that are not independent. auto takes a column such as donor.")
+    ] = "auto"
+    cell_types: Annotated[
+        Any, Flag("auto|COLUMN|none", "Also test the traits within each of these, over the groups. auto goes by name.")
     ] = "auto"
     survival: Annotated[
         Any, Flag("TIME,EVENT", "A censored outcome to test; may be repeated. In Python, a list of pairs.", list[str])

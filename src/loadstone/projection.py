@@ -23,11 +23,13 @@ from loadstone.model.orientation import factor_names
 from loadstone.numerics.arrays import symmetric_root
 from loadstone.numerics.devices import Array, like, namespace
 from loadstone.numerics.frames import are_views
-from loadstone.numerics.outliers import upper_fence
+from loadstone.poor_fit import Cells, batch_allowance, shared_departures, strangers_among, usual_misfit, warn_of_poor
 from loadstone.preprocessing.counterparts import LEAST_OVERLAP, counterparts
 from loadstone.preprocessing.feature_keys import FeatureKeys
+from loadstone.preprocessing.recognition import FEWEST_FEATURES
 from loadstone.preprocessing.same_scale import on_same_scale
-from loadstone.preprocessing.steps import Preprocessing
+from loadstone.preprocessing.steps import LOGGED, Preprocessing
+from loadstone.reading.feature_names import display_names
 from loadstone.reading.profiles import Profiles
 from loadstone.reading.tidying import as_in_training
 from loadstone.reading.views import read_views
@@ -35,8 +37,8 @@ from loadstone.results import Results
 
 _BYTES_PER_SAMPLE = 80  # beside two copies of its scores
 _LEAST_NOISE = 0.1  # of a feature's variance, so that a pair of duplicates does not rule the embedding
+_FEWEST_CELLS = 50  # in a reference
 _FAR = 100  # standard deviations
-_POOR_RATIO, _POOR_DEVIATIONS = 1.5, 3.5  # a poor fit passes both: times the expected misfit, and robust z
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -47,6 +49,7 @@ class NewSamples:
     positions: np.ndarray  # where each of those is among the model's
     scorer: Scorer  # for those features
     samples_in: dict[str, str]  # as in `Profiles`, for each of the model's views that was given
+    cells: list[Cells]  # the views that hold single cells
 
     def layout(self, view: str) -> str:
         """Where a view's table had its samples, or else where the first table had them."""
@@ -92,23 +95,28 @@ class Projector:
         dataset, scorer, ids = new.capped(training), new.scorer, new.dataset.sample_ids
         Z, misfits = scorer.misfits(dataset)
         completed, counts = scorer.factors.completed(Z), Z.row_counts()
-        poor = misfits > self._usual_misfit(counts, training["misfit"].to_numpy())
-        names = factor_names(scorer.score_map.shape[1])
-        scores = pd.DataFrame(completed.times(scorer.score_map), ids, names, copy=False)
-        if embedding:
-            scores *= self.embedding_weights
-        if misfit:
-            scores["misfit"], scores["poor_fit"] = misfits, poor
-
+        scores, weights = completed.times(scorer.score_map), self.embedding_weights
+        table = pd.DataFrame(scores * weights if embedding else scores, ids, factor_names(len(weights)), copy=False)
         warn_of_empty(ids[counts == 0], "scored 0")
-        if poor.any():
-            worst = ids[poor][np.argsort(-misfits[poor], kind="stable")]
-            notes.warn(
-                "poor fit",
-                f"The model fits {int(poor.sum()):,} of {counted(len(ids), 'sample')} poorly: {examples(worst)}. "
-                "A sample of another tissue, batch or platform fits poorly, and its scores may mislead.",
+
+        usual = training["misfit"].to_numpy()
+        views_of_cells = new.cells if len(usual) >= _FEWEST_CELLS else []
+        allowance = batch_allowance(misfits, usual) if views_of_cells else 1.0
+        poor = misfits > allowance * usual_misfit(scorer, counts, usual)
+        is_stranger, shared = np.zeros(len(ids), dtype=bool), ""
+        if misfit and views_of_cells:
+            predictors = np.hstack([completed.times(scorer.factors.score_map()), dataset.design.columns])
+            expected = scorer.prediction(scorer.factors, predictors)
+            for cells in views_of_cells:
+                is_stranger[strangers_among(cells, expected, scores * weights, misfits, ids)] = True
+        elif misfit:
+            shared = shared_departures(
+                completed, scorer.factors, poor, dataset.view.feature_names[scorer.scaling.active]
             )
-        return scores
+        warn_of_poor(ids, misfits, poor & ~is_stranger, shared)
+        if misfit:
+            table["misfit"], table["poor_fit"] = misfits, poor | is_stranger
+        return table
 
     def correct(self, new_data: Any, results: Results, removed: list[str], **reading: Any) -> dict[str, LabelledMatrix]:
         """Do the work of `Analysis.correct`, for the factors of these names. `reading` goes to `read_views`."""
@@ -151,14 +159,17 @@ class Projector:
         needed = len(ids) * (_BYTES_PER_SAMPLE + 16 * q)
         require_memory(needed, f"Scoring {counted(len(ids), 'sample')}", "Project them in parts.")
 
-        views, positions = [], []
+        views, cells, positions = [], [], list[np.ndarray]()
         for name, profiles in given.items():
-            span = self.span(name)
+            span, rows = self.span(name), ids.get_indexer(profiles.sample_ids) if is_joint else np.arange(len(ids))
             with notes.about(name * is_joint):
-                view, fitted = _as_fitted(
+                view, fitted, own = _as_fitted(
                     profiles, keys[tables[name]], self.views[name], self.scorer.scaling.take(span)
                 )
-            views.append(replace(view, name=name, rows=ids.get_indexer(profiles.sample_ids)) if is_joint else view)
+            if own:
+                columns = np.where(own.columns < 0, -1, own.columns + sum(map(len, positions)))
+                cells.append(replace(own, rows=rows, columns=columns))
+            views.append(replace(view, name=name, rows=rows) if is_joint else view)
             positions.append(span.start + fitted)
         fitted = np.concatenate(positions)
         is_whole = np.array_equal(fitted, np.arange(len(self.scorer.scaling.deviations)))
@@ -168,6 +179,7 @@ class Projector:
             positions=fitted,
             scorer=self.scorer if is_whole else self.scorer.restricted(fitted),
             samples_in={name: profiles.samples_in for name, profiles in given.items()},
+            cells=cells,
         )
 
     def _covariates(self, traits: pd.DataFrame) -> pd.DataFrame | None:
@@ -181,16 +193,6 @@ class Projector:
         known = {each.name: as_in_training(traits[each.name], each.levels) for each in self.scorer.coding.covariates}
         return pd.DataFrame(known) if known else None
 
-    def _usual_misfit(self, counts: np.ndarray, training_misfit: np.ndarray) -> np.ndarray:
-        """Return the (n,) misfits up to which new samples with so many observed cells are ordinary."""
-        n, (p, q) = int((training_misfit > 0).sum()), self.scorer.factors.loadings.shape
-        # The training misfits are relative to unique variances that divide by n, and a new sample's to unbiased ones.
-        # Dividing by those, which are only estimates, adds a little.
-        dof = max(n - q - self.scorer.scaling.coefficients.shape[1], 3)
-        # Fewer features give a noisier mean square.
-        extra = np.maximum(2 / np.maximum(counts - q, 1) - 2 / max(p - q, 1), 0.0)
-        return (dof + 2) / max(n, 3) * upper_fence(training_misfit, _POOR_RATIO, _POOR_DEVIATIONS, extra)
-
 
 def _as_table(data: Any) -> Any:
     return data.to_frame().T if isinstance(data, pd.Series) else data
@@ -198,16 +200,36 @@ def _as_table(data: Any) -> Any:
 
 def _as_fitted(
     profiles: Profiles, keys: FeatureKeys, stored: Preprocessing, scaling: Scaling
-) -> tuple[View, np.ndarray]:
-    """Preprocess one view. Also return where each of its features is among those that were fitted."""
+) -> tuple[View, np.ndarray, Cells | None]:
+    """Preprocess one view. Also return where each of its features is among those that were fitted, and its `Cells`."""
     sources, present = _matched(keys, stored, scaling)
     # A matrix cannot reorder its columns without a copy, so the model takes on their order.
     order = present[np.argsort(sources[present])]
-    preprocessing = stored.take(order)
-    raw = as_matrix(profiles.values).take(sources[order], COLUMNS)
-    matrix, _ = preprocessing.apply(on_same_scale(preprocessing, raw, profiles.sample_ids))
-    fitted = (np.cumsum(stored.analysed) - 1)[order[preprocessing.analysed]]
-    return View(matrix, preprocessing.keys.ids[preprocessing.analysed]), fitted
+    preprocessing, whole = stored.take(order), as_matrix(profiles.values)
+    raw, has_gaps = on_same_scale(preprocessing, whole.take(sources[order], COLUMNS), profiles.sample_ids)
+    matrix, depths = preprocessing.apply(raw)
+    fitted, used = (
+        (np.cumsum(stored.analysed) - 1)[order[preprocessing.analysed]],
+        sources[order[preprocessing.analysed]],
+    )
+    names = display_names(profiles.feature_annotations.set_axis(profiles.feature_ids))
+    view = View(matrix, preprocessing.keys.ids[preprocessing.analysed], names[used])
+    if has_gaps or not _holds_cells(stored, scaling):
+        return view, fitted, None
+    genes = np.union1d(used, np.flatnonzero(pd.Index(keys.ids).isin(() if stored.silent is None else stored.silent)))
+    values, columns = whole.take(genes, COLUMNS), np.where(np.isin(genes, used), np.searchsorted(used, genes), -1)
+    values = values if stored.transform == "none" else preprocessing.logged(values, depths)
+    return view, fitted, Cells(values=values, names=names[genes], columns=columns, rows=np.arange(whole.shape[0]))
+
+
+def _holds_cells(stored: Preprocessing, scaling: Scaling) -> bool:
+    """Tell whether the model is one of logged values of which most are zero, as those of single cells are."""
+    is_logged = stored.transform in LOGGED or (stored.transform == "none" and stored.whole < 1)
+    means, deviations = scaling.of_active(scaling.coefficients[:, 0]), scaling.of_active(scaling.deviations)
+    # For a feature that is either zero or at one level, the mean is below the deviation if most values are zero.
+    return (
+        is_logged and not stored.had_negatives and len(means) >= FEWEST_FEATURES and np.median(means / deviations) < 1
+    )
 
 
 def _matched(keys: FeatureKeys, stored: Preprocessing, scaling: Scaling) -> tuple[np.ndarray, np.ndarray]:

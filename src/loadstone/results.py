@@ -76,6 +76,10 @@ class Results:
     protected: Annotated[DataFrame | None, Table(since=2)] = None  # each factor's share that goes with each such trait
     p_values: Annotated[DataFrame | None, Table(since=2)] = None  # of those traits: trait, stage, up_to and count
     views: Annotated[DataFrame | None, Table(file=True, since=2)] = None
+    # Factors that are curves of each other, and where each sample is along those.
+    gradients: Annotated[DataFrame | None, Table(file=True, since=2)] = None
+    gradient_scores: Annotated[DataFrame | None, Table("sample", file=True, since=2)] = None
+    cell_type_associations: Annotated[DataFrame | None, Table(file=True, since=2)] = None  # within each, over donors
     verdict: tuple[str, ...]  # a few plain sentences
     run: dict[str, Any]  # the contents of run.json
 
@@ -83,6 +87,13 @@ class Results:
     def n_factors(self) -> int:
         """The number of factors, q."""
         return len(self.factors)
+
+    @property
+    def n_processes(self) -> int:
+        """The number of factors, if all those of one gradient count as one."""
+        if self.gradients is None:
+            return self.n_factors
+        return int((self.factors["gradient"] == "").sum()) + len(self.gradients)
 
     @property
     def has_views(self) -> bool:

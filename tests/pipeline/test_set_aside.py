@@ -12,6 +12,7 @@ from loadstone import notes
 from loadstone.matrix import as_matrix
 from loadstone.preprocessing.empty_samples import without_empty_samples
 from loadstone.preprocessing.steps import prepare
+from loadstone.preprocessing.survey import survey
 
 RNG = np.random.default_rng(0)
 SAMPLES, GENES = [f"s{i}" for i in range(20)], [f"ENSG{j:011}" for j in range(80)]
@@ -46,7 +47,7 @@ def test_a_failed_sample_is_told_by_its_values(data, failed, reason):
     X = data.to_numpy(copy=True)
     X[[3, 11]] = failed
     with notes.collected() as told:
-        without_empty_samples(as_matrix(X), data.index, data.columns)
+        without_empty_samples(raw := as_matrix(X), data.index, data.columns, survey(raw, None))
     (note,) = (note for note in told if note.kind == notes.SET_ASIDE)
     assert note.samples == ("s3", "s11")
     assert note.text.startswith(reason)
@@ -84,7 +85,8 @@ def test_an_empty_sample_goes_from_any_storage_and_can_still_be_annotated(storag
 
 def test_a_sample_without_mutations_is_kept():
     mutations = pd.DataFrame(RNG.random((20, 80)) < 0.4, SAMPLES, GENES).mul([0] + [1] * 19, axis=0)
-    assert len(without_empty_samples(as_matrix(mutations.to_numpy()), mutations.index, mutations.columns)[1]) == 20
+    raw = as_matrix(mutations.to_numpy())
+    assert len(without_empty_samples(raw, mutations.index, mutations.columns, survey(raw, None))[1]) == 20
 
 
 def test_every_step_lists_what_it_left_out(tmp_path):

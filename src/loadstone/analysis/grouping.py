@@ -14,6 +14,7 @@ from loadstone.dataset.design import connected, groups_of, is_off, numbered
 from loadstone.dataset.views import Dataset
 from loadstone.errors import InputError, counted
 from loadstone.meaning.traits import words_of
+from loadstone.preprocessing.droplets import BARCODE
 
 
 def _naming(nouns: str) -> re.Pattern[str]:
@@ -38,7 +39,6 @@ _NAMES_EFFECTS = re.compile(
 # A column named "patient" or "animal" that holds one of these says what a sample is, and not whose.
 _KINDS = re.compile(r"true|false|yes|no|y|n|case|control|ctrl|healthy|patient|mouse|rat|human|wt|ko|male|female")
 _NAMES_CELL_TYPES = re.compile(r"cell ?(?:type|ontology|state)|leiden|louvain|seurat|n (?:count|feature) rna|n genes")
-_BARCODE = re.compile(r"[ACGT]{12}")
 _FEWEST_LABELS = 5  # of a column that only its labels show to be a unit
 _FEWEST_CELLS = 50
 _DETECTED_IN_CELLS, _IN_MANY_CELLS = 0.35, 0.7  # share of the features; the latter among more than `_MANY_CELLS`
@@ -96,9 +96,7 @@ def are_single_cells(dataset: Dataset) -> bool:
     )
     is_typed = detected is not None and any(_NAMES_CELL_TYPES.search(words_of(name)) for name in dataset.traits)
     is_stored_so = dataset.matrix.density is not None
-    return n >= _FEWEST_CELLS and bool(
-        is_sparse or is_typed or is_stored_so or _BARCODE.search(dataset.samples([0])[0])
-    )
+    return n >= _FEWEST_CELLS and bool(is_sparse or is_typed or is_stored_so or BARCODE.search(dataset.samples([0])[0]))
 
 
 def _one_column(traits: pd.DataFrame, choice: object) -> str:

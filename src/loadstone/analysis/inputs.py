@@ -19,12 +19,15 @@ from loadstone.fitting.joint import Joint
 from loadstone.fitting.maximum_likelihood import MaximumLikelihood
 from loadstone.fitting.penalized import Penalized
 from loadstone.matrix import Matrix
+from loadstone.matrix.products import ROWS
 from loadstone.meaning.gene_matching import match_gene_sets
 from loadstone.model.rotation import ROTATIONS
 from loadstone.options import Options, require_views
+from loadstone.preprocessing.droplets import droplets_with_cells
 from loadstone.preprocessing.empty_samples import FEWEST_SAMPLES, without_empty_samples
 from loadstone.preprocessing.recognition import MANY_FEATURES
 from loadstone.preprocessing.steps import TRANSFORMS, Preprocessing, prepare
+from loadstone.preprocessing.survey import Survey, survey
 from loadstone.priors import prior_named
 from loadstone.reading.feature_names import display_names
 from loadstone.reading.overlap import require_overlap
@@ -48,6 +51,8 @@ def method_of(options: Options) -> Method:
     require_choice("sample_noise", options.sample_noise, ("auto", "equal", "estimate"))
     if options.n_splits != "auto":
         require_count("The number of splits", options.n_splits, 0, '"auto" or ')
+    if options.min_counts is not None:
+        require_count("min_counts", options.min_counts, 0)
     if options.top is not None:
         require_count("top", options.top, 2)
     if (share := options.min_detected) is not None and not (is_number(share) and 0 <= share <= 1):
@@ -125,16 +130,18 @@ def dataset_of(
 ) -> tuple[Dataset, dict[str, Preprocessing]]:
     """Preprocess each view where `place` puts it, label what is left and `move` it to its device."""
     views, held, steps = [], {}, {}
-    for name, profiles in study.views.items():
+    surveyed = _without_droplets(study, place, options)
+    for name, (raw, ids, found) in surveyed.items():
         with notes.about(label := study.label(name)):
-            view, held[name], steps[name] = _view_of(place(profiles.values), profiles, options.of_view(name), label)
+            view, held[name], steps[name] = _view_of(raw, ids, found, study.views[name], options.of_view(name), label)
             views.append(replace(view, matrix=move(view.matrix)))
     is_held = np.any([study.samples.index.isin(ids) for ids in held.values()], axis=0)
     traits = study.samples[is_held]
     if len(views) > 1:
         require_overlap(held)
         views = [replace(view, rows=traits.index.get_indexer(held[view.name])) for view in views]
-        if len(lost := study.samples.index[~is_held]):
+        is_surveyed = np.any([study.samples.index.isin(ids) for _, ids, _ in surveyed.values()], axis=0)
+        if len(lost := study.samples.index[is_surveyed & ~is_held]):
             notes.warn("step", f"Set aside {counted(len(lost), 'sample')} that no view holds: {examples(lost)}.")
             notes.set_aside("no view holds it", samples=lost)
     covariates = chosen_columns(traits, options.covariates, "covariates")
@@ -142,11 +149,35 @@ def dataset_of(
     return Dataset(tuple(views), design, traits.index, traits), steps
 
 
-def _view_of(raw: Matrix, profiles: Profiles, options: Options, name: str) -> tuple[View, pd.Index, Preprocessing]:
-    """Preprocess `raw`, which holds the values of `profiles`. Also return the ids of the samples that are left."""
-    ids = profiles.sample_ids.rename("sample")
+def _without_droplets(
+    study: Study, place: Callable[[Any], Matrix], options: Options
+) -> dict[str, tuple[Matrix, pd.Index, Survey]]:
+    """Place and survey each view, without the samples that any of them shows to be empty droplets."""
+    views, empty = {}, pd.Index([], dtype=object)
+    for name, profiles in sorted(study.views.items(), key=lambda item: -len(item[1].feature_ids)):
+        raw, ids = place(profiles.values), profiles.sample_ids.rename("sample")
+        with notes.about(study.label(name)):
+            found, is_left = survey(raw, profiles.feature_ids), ~ids.isin(empty)
+            # Antibodies stick to empty droplets too, so those that the genes have shown decide.
+            least = options.of_view(name).min_counts
+            kept = is_left & (
+                droplets_with_cells(raw, found, ids, least) if least is not None or is_left.all() else True
+            )
+            if kept.sum() < FEWEST_SAMPLES:
+                raise InputError(f"Only {counted(int(kept.sum()), 'sample')} have counts enough. Lower --min-counts.")
+        if not kept.all():
+            empty, raw = empty.append(ids[is_left & ~kept]), raw.take(np.flatnonzero(kept), ROWS).cached()
+            found = survey(raw, profiles.feature_ids)
+        views[name] = raw, ids[kept], found
+    return {name: views[name] for name in study.views}
+
+
+def _view_of(
+    raw: Matrix, ids: pd.Index, found: Survey, profiles: Profiles, options: Options, name: str
+) -> tuple[View, pd.Index, Preprocessing]:
+    """Preprocess `raw`, which holds some samples of `profiles`. Also return the ids of the samples that are left."""
     features = plain(profiles.feature_annotations).set_axis(profiles.feature_ids.rename("feature"))
-    raw, rows, found = without_empty_samples(raw, ids, features.index, may_be_absent=bool(name))
+    raw, rows, found = without_empty_samples(raw, ids, features.index, found, may_be_absent=bool(name))
     chosen: Any = {"transform": options.transform, "min_detected": options.min_detected}
     view, steps = prepare(raw, ids[rows], features, found, top=options.top and int(options.top), **chosen)
     view = replace(view, name=name, feature_names=display_names(view.annotations), is_binary=steps.is_binary)

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from loadstone.analysis.cell_types import cell_type_sentences
 from loadstone.analysis.links import best_traits
+from loadstone.analysis.mixing import mixing_sentences
 from loadstone.checks.residuals import ONE_SAMPLE
 from loadstone.errors import examples, listed
 from loadstone.meaning.associations import is_significant
@@ -23,7 +25,9 @@ def link_sentences(results: Results) -> Iterator[str]:
     yield from _replicates(results)
     yield from _links(results)
     yield from _too_few_samples(results) if results.run["groups"] is None else _too_few_groups(results)
+    yield from cell_type_sentences(results)
     yield from _missed(results)
+    yield from mixing_sentences(results)
     if removed := results.run["removed_traits"]:
         parts = [name if share == 1 else f"{share:.0%} of {name}" for name, share in removed.items()]
         covariates = listed(results.run["covariates"])

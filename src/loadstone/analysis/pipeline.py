@@ -8,8 +8,10 @@ from typing import Any, ParamSpec
 
 from loadstone import fitting, notes, progress
 from loadstone.analysis.by_view import context_of_views, view_table
+from loadstone.analysis.cell_types import cell_type_column, tests_within_types
 from loadstone.analysis.context import attempt
 from loadstone.analysis.factors import factor_table
+from loadstone.analysis.gradients import gradient_tables
 from loadstone.analysis.grouping import with_named_groups, with_replicates
 from loadstone.analysis.inputs import (
     dataset_of,
@@ -22,6 +24,7 @@ from loadstone.analysis.inputs import (
     sets_of_views,
 )
 from loadstone.analysis.links import link_tables
+from loadstone.analysis.mixing import covariate_mixing
 from loadstone.analysis.placement import cluster_at, mover_to
 from loadstone.analysis.protection import adjustment, protection_tables, with_named_traits
 from loadstone.analysis.qtl_covariates import covariate_table
@@ -55,6 +58,7 @@ def run(options: Options) -> Analysis:
             dataset, steps = dataset_of(study, place, move, options)
             sets_by_view = sets_of_views(dataset, gene_sets)
             dataset = with_named_groups(dataset, options.groups)
+            cell_types = cell_type_column(dataset, options.cell_types)
             outcomes = outcomes_of(dataset.traits, options.survival)
             method = method_for(dataset, steps, options)
             dataset = with_named_traits(dataset, options, method)
@@ -80,11 +84,16 @@ def run(options: Options) -> Analysis:
             tables["covariates"] = covariate_table(fit, dataset, adjusted, diagnosis)
             tables |= link_tables(fit, dataset, tables, outcomes, sets_by_view, record)
             tables["factors"] = factor_table(fit, dataset, diagnosis, halves, artefacts, tables)
+            tables["cell_type_associations"] = tests_within_types(
+                dataset, cell_types, tables["scores"], outcomes, record
+            )
+            projector = Projector(views=steps, scorer=adjusted.scorer, bridges=bridges)
+            tables |= gradient_tables(tables, embedding := adjusted.scores * projector.embedding_weights)
+            record["mixing"] = covariate_mixing(embedding, dataset.design) if record["single_cells"] else {}
 
     found = {note.kind for note in told if note.level == "finding"}  # which say what the fit's warnings did, and more
     told = [note for note in told if note.level != "warning" or note.kind not in found]
     record = run_record(fit, diagnosis, halves, options, told) | record
-    projector = Projector(views=steps, scorer=adjusted.scorer, bridges=bridges)
     tables |= {"notes": notes_table(told), "set_aside": set_aside_table(told)}
     analysis = Analysis(**tables, verdict=(), run=record, projector=projector, inputs=input_paths(options))
     return replace(analysis, verdict=verdict(analysis))

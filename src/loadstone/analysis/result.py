@@ -39,6 +39,10 @@ class Analysis(Results):
         The columns of the two sheets, and the samples' measures of quality.
     associations, module_associations, enrichment : DataFrame
         The tests of factors and modules against traits, and of gene sets.
+    cell_type_associations : DataFrame
+        The tests of traits within each type of cell, over the donors.
+    gradients, gradient_scores : DataFrame
+        The factors that are curves of each other, and each sample's position along those.
     confounded_traits : DataFrame
         Pairs of traits that go together.
     covariates : DataFrame
@@ -106,7 +110,8 @@ class Analysis(Results):
         sample_id_column, samples_in, layer : str, optional
             As in `read`.
         misfit : bool
-            Whether to add the columns ``misfit`` and ``poor_fit``.
+            Whether to add the columns ``misfit`` and ``poor_fit``. Among single cells ``poor_fit`` also flags those of
+            a type that the model lacks, and a warning names their genes. That depends on the other cells.
         embedding : bool
             Whether to weight the scores as `embedding` does.
         """

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from loadstone.analysis.gradients import gradient_sentences
 from loadstone.analysis.link_sentences import link_sentences
 from loadstone.analysis.protection import protection_sentences
 from loadstone.checks.grades import TOO_SMALL
@@ -27,10 +28,11 @@ def verdict(results: Results) -> tuple[str, ...]:
         return (opening, *protection_sentences(results), *link_sentences(results))
     share = factors.get("refit_variance_share", factors["variance_share"]).sum()
     before = " before shrinkage" * ("refit_variance_share" in factors)
-    carry = "carries" if len(factors) == 1 else "carry"
+    count, noun = results.n_processes, "factor" if results.gradients is None else "process"
+    subject = f"1 {noun} carries" if count == 1 else f"{count:,} {noun}{'es' if noun == 'process' else 's'} carry"
     amount = "under 1%" if share < 0.01 else f"{share:.0%}"
-    opening = f"{counted(len(factors), 'factor')} {carry} {amount} of the variance{before} in {size}."
-    return (opening, *protection_sentences(results), *_sharing(factors), *_trust(factors), *link_sentences(results))
+    first = (f"{subject} {amount} of the variance{before} in {size}.", *gradient_sentences(results))
+    return (*first, *protection_sentences(results), *_sharing(factors), *_trust(factors), *link_sentences(results))
 
 
 def _sharing(factors: pd.DataFrame) -> Iterator[str]:

@@ -103,7 +103,7 @@ def fit(words: list[str], matrix: Any, out: Path, report: bool, **options: Any) 
 @click.argument("results", type=Path, metavar="DIR")
 @_matrices
 @_out("SCORES.tsv", "The file for the scores: .tsv or .csv, and then .gz if wanted.")
-@click.option("--misfit", is_flag=True, help="Add the columns misfit and poor_fit.")
+@click.option("--misfit", is_flag=True, help="Add misfit and poor_fit, which also flags cells of a new type.")
 @click.option("--embedding", is_flag=True, help="Weight each score by its factor's size, for distances and neighbours.")
 @_with_options(*_READING)
 def project(results: Path, matrix: Any, out: Path, **options: Any) -> None:

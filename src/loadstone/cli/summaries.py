@@ -133,6 +133,7 @@ def _factors(out: Console, results: Results) -> None:
         "Share": [_number(share, ".1%") for share in factors["variance_share"]],
         "Agreement": [_number(value, ".2f") for value in factors["score_agreement"]],
         "Grade": factors["grade"],
+        "Gradient": factors["gradient"],
         "Trait": [_shortened(trait, _TRAIT_WIDTH) for trait in factors["best_trait"]],
     }
     columns = {title: cells for title, cells in columns.items() if any(cells)}

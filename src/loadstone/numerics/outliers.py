@@ -16,3 +16,8 @@ def upper_fence(peers: np.ndarray, ratio: float, deviations: float, extra: np.nd
     centre = np.median(logs)
     deviation = np.sqrt((_MAD_TO_DEVIATION * np.median(np.abs(logs - centre))) ** 2 + extra)
     return np.asarray(np.exp(centre + np.maximum(np.log(ratio), deviations * deviation)))
+
+
+def robust_deviation(values: np.ndarray) -> float:
+    """Return the standard deviation that the median distance from the median implies."""
+    return _MAD_TO_DEVIATION * float(np.median(np.abs(values - np.median(values))))

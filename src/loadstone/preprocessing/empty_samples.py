@@ -17,13 +17,12 @@ _MANY_VALUES = 20  # where the median sample has so many that are not zero, no s
 
 
 def without_empty_samples(
-    raw: Matrix, ids: pd.Index, feature_ids: pd.Index, may_be_absent: bool = False
+    raw: Matrix, ids: pd.Index, feature_ids: pd.Index, found: Survey, may_be_absent: bool = False
 ) -> tuple[Matrix, np.ndarray, Survey]:
-    """Return the other samples' values, their positions and their survey. That takes a pass, or two if any go.
+    """Return the other samples' values, their positions and their survey. That takes a pass if any go.
 
     Among several views a sample `may_be_absent` from one, and then a row with no value at all is no failure.
     """
-    found = survey(raw, feature_ids)
     rows = _usable_samples(found, ids, ~((found.samples.observed == 0) & may_be_absent))
     if len(rows) == len(ids):
         return raw, rows, found

@@ -36,6 +36,7 @@ LOGGED = ("log", *NORMALISED)
 TRANSFORMS = ("auto", "none", *LOGGED, "rank", "logit")
 
 _MANY_VALUES = 2**19  # from which a sparse matrix is kept in the fits' own type, so that they all share one copy
+_DETECTED_IN_CELLS, _SILENT = 0.5, 0.01  # of the samples
 _MANY_ZEROS = 0.1  # from this share of cells on, a zero or a gap is taken to mean that a feature went undetected
 
 
@@ -52,6 +53,7 @@ class Preprocessing:
     analysed: np.ndarray  # (m,) bool
     reference: DepthReference | None  # in units of the pseudocount, if the transform is one of `NORMALISED`
     ranks: NormalRanks | None = None  # if the transform is "rank"
+    silent: np.ndarray | None = None  # ids of the features that are not fitted and were next to never detected
     # What the stored values were like, to tell whether new ones are on the same scale.
     recognised: str
     whole: float  # the share of whole numbers
@@ -85,8 +87,11 @@ class Preprocessing:
             return m_values(analysed), None
         if self.transform == "none":
             return analysed, None
-        units = self.pseudocount * (np.ones(raw.shape[0]) if depths is None else depths)
-        return analysed.mapped(_logarithm, units), depths
+        return self.logged(analysed, depths), depths
+
+    def logged(self, raw: Matrix, depths: np.ndarray | None) -> Matrix:
+        """Return the logarithms of any features of the samples that have these (n,) `depths`."""
+        return raw.mapped(_logarithm, self.pseudocount * (np.ones(raw.shape[0]) if depths is None else depths))
 
 
 def prepare(
@@ -158,6 +163,9 @@ def prepare(
     is_large = (matrix.density or 0.0) * matrix.shape[0] * matrix.shape[1] > _MANY_VALUES
     if is_shared := is_large and (chosen != "none" or matrix.dtype == "float32"):
         matrix = matrix.adjusted(dtype="float32")
+    if not found.n_gaps and by_feature.nonzero[fitted].mean() < _DETECTED_IN_CELLS * len(sample_ids):
+        is_silent = np.delete(by_feature.nonzero, fitted) < max(_SILENT * len(sample_ids), 3)
+        preprocessing = replace(preprocessing, silent=np.delete(ids.astype(str).to_numpy(object), fitted)[is_silent])
     # Values that were only read can be read again as cheaply as a copy can.
     view = View(
         matrix.cached() if is_shared or chosen != "none" or len(fitted) < len(ids) else matrix,

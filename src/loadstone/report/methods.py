@@ -7,6 +7,7 @@ from loadstone.checks.grades import AGREE, REPLICATES
 from loadstone.errors import counted
 from loadstone.priors import prior_named
 from loadstone.report import view_words
+from loadstone.report.cells import method_sentences
 from loadstone.report.labels import listed, p_value, percent, shortened
 from loadstone.report.references import citation
 from loadstone.results import Results
@@ -105,7 +106,8 @@ def paragraph(results: Results) -> str:
     """Return the methods of this very run. A step that was not taken is not mentioned."""
     run = results.run
     model = view_words.model_sentences if results.has_views else _model
-    parts = (_preparation(results), model(results), _protection(results), _checks(results), run["subsample_notes"])
+    parts = [_preparation(results), model(results), _protection(results), _checks(results)]
+    parts += [method_sentences(results), run["subsample_notes"]]
     closing = f"The analysis used Loadstone {run['versions']['loadstone']} with random seed {run['seed']}."
     return " ".join([*(sentence for part in parts for sentence in part), closing])
 

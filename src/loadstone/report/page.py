@@ -12,6 +12,7 @@ from loadstone.checks.residuals import ONE_SAMPLE
 from loadstone.report import methods
 from loadstone.report.anchors import anchors
 from loadstone.report.cards import cards, leads
+from loadstone.report.cells import gradient_plots, links_within_types
 from loadstone.report.explorer import explorer
 from loadstone.report.figures import factors, features, gaps, protection, samples, views
 from loadstone.report.figures.style import Figure, Spec
@@ -106,6 +107,8 @@ def _overview(results: Results) -> dict[str, Any]:
             f"{pair.trait_a} and {pair.trait_b} (strength {decimal(pair.strength)})"
             for pair in results.confounded_traits.itertuples()
         ],
+        "gradient_plots": gradient_plots(results),
+        "type_links": links_within_types(results),
         "untested": untested_traits(results),
         "path": factors.sparsity_path(results),
         "detections": [gaps.detection(results, view) for view in results.view_names or [""]],

@@ -70,7 +70,7 @@ def restore(path: Path, cls: type[Results]) -> dict[str, Any]:
         if version == 1:
             entries["notes"] = _notes_of_version_1(header["run"], entries["findings"])
             _link_as_version_2(header["run"], entries)
-            entries["factors"] = entries["factors"].assign(agreement_line=np.nan, made_by="", reason="")
+            entries["factors"] = entries["factors"].assign(agreement_line=np.nan, made_by="", reason="", gradient="")
         ids = {axis: pd.Index(entries[f"{axis}_ids"].tolist(), name=axis) for axis in ("sample", "feature")}
         tables, names = {}, factor_names(len(entries["factors"]))
         for name, kind in declared(cls).items():
