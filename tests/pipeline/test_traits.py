@@ -39,6 +39,16 @@ def test_three_against_three_are_said_to_separate():
     assert "F1 separates the groups of genotype fully, but the samples are too few to test that." in analysis.verdict
 
 
+def test_two_pairs_of_small_groups_are_said_to_separate():
+    X, baits = logged(12, q=0)[0], np.repeat(list("abcd"), 3)
+    sheet = pd.DataFrame({"bait": baits, "day": list("xyz") * 4}, X.index)
+    effect = np.outer(np.isin(baits, ["a", "c"]), np.resize([2, 2, -2, 0], 240))
+    effect = effect + np.outer(np.tile([-0.1, 0, 0.1], 4), np.resize([2, 2, -2, 0], 240))  # the pairs overlap
+    analysis = ls.analyze(X + effect, 4, samples=sheet, n_splits=0, rotation="none")
+    said = "F1 separates the groups of bait (a and c from b and d) fully, but the samples are too few to test that."
+    assert said in analysis.verdict
+
+
 def test_the_trait_of_a_technical_factor_is_named():
     X = logged(q=0)[0].add(CODES, axis=0)
     analysis = ls.analyze(X, 1, samples=pd.DataFrame({"site": CODES}, X.index), n_splits=0)

@@ -84,17 +84,24 @@ def _too_few_samples(results: Results) -> Iterator[str]:
     """Name the groups that a factor separates completely, where even that is not significant."""
     factors, scores = results.factors, results.scores
     for name in factors.index[factors["best_trait"] == ""] if len(scores) <= _HANDFUL else ():
-        if apart := [label for label, column in results.traits.items() if _separates(scores[name].to_numpy(), column)]:
+        found = {label: _separated(scores[name].to_numpy(), column) for label, column in results.traits.items()}
+        if apart := [f"{label}{sides}" for label, sides in found.items() if sides is not None]:
             yield f"{name} separates the groups of {listed(apart)} fully, but the samples are too few to test that."
 
 
-def _separates(scores: np.ndarray, column: pd.Series) -> bool:
+def _separated(scores: np.ndarray, column: pd.Series) -> str | None:
+    """Return "" if no two groups overlap, the two sides if the widest gap parts no group, and otherwise None."""
     if isinstance(trait := encode(column), str):
-        return False
-    scores, groups = scores[trait.observed], trait.values[trait.observed]
+        return None
+    order = np.flatnonzero(trait.observed)[np.argsort(scores[trait.observed])]
+    groups, gaps = trait.values[order], np.diff(scores[order])
     sizes = np.unique(groups, return_counts=True)[1]
-    changes = np.count_nonzero(np.diff(groups[np.argsort(scores)]))
-    return bool(np.ptp(scores) > 0 and sizes.min() > 1 and changes == len(sizes) - 1)
+    if not gaps.any() or sizes.min() < 2:
+        return None
+    if np.count_nonzero(np.diff(groups)) == len(sizes) - 1:
+        return ""
+    low, high = ({str(value) for value in column.iloc[side]} for side in np.split(order, [gaps.argmax() + 1]))
+    return None if low & high else f" ({listed(sorted(high))} from {listed(sorted(low))})"
 
 
 def _missed(results: Results) -> Iterator[str]:
