@@ -56,6 +56,8 @@ def run(options: Options) -> Analysis:
         require_room(study, options)
         with progress.task("Preprocessing"):
             dataset, steps = dataset_of(study, place, move, options)
+            record = input_record(study, steps)
+            del study  # and with it the values as they were read
             sets_by_view = sets_of_views(dataset, gene_sets)
             dataset = with_named_groups(dataset, options.groups)
             cell_types = cell_type_column(dataset, options.cell_types)
@@ -68,7 +70,6 @@ def run(options: Options) -> Analysis:
         if dataset is not ungrouped and fit.record.get("strength_rule") in ("auto", "cv"):  # folds parted them
             fit, artefacts, diagnosis = _diagnosed_fit(dataset, method, sets_apart)
         told += diagnosis.findings
-        record = input_record(study, steps)
         tables = context_of_views(fit, dataset, method, record)
         bridges = Bridges.of(fit, dataset) if fit.parts else None
         tables["views"] = view_table(fit, dataset, steps, bridges)

@@ -16,9 +16,11 @@ from loadstone.dataset.standardization import NothingVariesError, Standardized, 
 from loadstone.dataset.views import Dataset
 from loadstone.errors import InputError
 from loadstone.fitting import Fit, Method
+from loadstone.matrix import Matrix
 from loadstone.matrix.products import ROWS
 from loadstone.matrix.sources import fetched
 from loadstone.matrix.subsets import Subset, subset_of
+from loadstone.matrix.tiles import by_tile
 from loadstone.model.alignment import congruence, match_columns, principal_angles
 from loadstone.model.rotation import ROUGH_TOL
 from loadstone.numerics.arrays import largest
@@ -135,7 +137,7 @@ def stability(
     base = fetched(subset.take(fit.scorer.limited(dataset))).adjusted(
         right=fit.mean[subset.columns, None], columns=1 / fit.scale[subset.columns], dtype="float32"
     )
-    whole = standardize(base.cached(), None, None if weights is None else weights[subset.rows])
+    whole = standardize(by_tile(base, Matrix.in_one_strip), None, None if weights is None else weights[subset.rows])
     whole = replace(whole, design=design.take(subset.rows))  # each half removes the covariates for itself
     reference = fit.unshrunk_loadings[subset.columns]
     method = fit.method.for_features(subset.columns)

@@ -242,6 +242,15 @@ class Matrix:
                 pass
         return of_block(whole).limited(self.limits)
 
+    def in_one_strip(self) -> "Matrix":
+        """The same matrix, cached for work that has one thread and takes rows from it. Strips would only cost time."""
+        own = self.cached()
+        if own.density is None or not (own.is_cached and isinstance(own.store, LocalStore)):
+            return own
+        strips: list[Any] = [load() for load in own.store.loaders]
+        whole = SparseBlock.joined(strips, own.axis).compressed(ROWS)
+        return replace(own, store=holding([whole]), axis=ROWS, strips=cuts(own.shape[ROWS], 1))
+
     def for_one_product(self) -> "Matrix":
         """The same matrix, ready for a Gram matrix. Dense data in memory are cached: one large product beats many."""
         return self.cached() if self.in_memory and self.density is None else self
