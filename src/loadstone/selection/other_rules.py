@@ -101,7 +101,8 @@ class OtherRules:
                 return total / scaled.Z.shape[0]
 
             guess = leading_run(self.values > noise_edge(self.scaled.dof, self.scaled.Z.shape[1]))
-            tried = _search(likelihood, min(guess, limit), limit)
+            # Blocks of gaps raise the spectrum, and a fit with gaps and many surplus factors is slow.
+            tried = _search(likelihood, min(guess, limit) if scaled.is_complete else 0, limit)
         best = max(tried, key=likelihood)
         return self._answer("held-out", best, criterion={q: likelihood(q) for q in tried}, note=note)
 
@@ -117,6 +118,8 @@ class OtherRules:
         return self._answer(method, int(np.argmax(merit)), criterion=dict(enumerate(merit.tolist())))
 
     def _answer(self, method: str, count: int, **evidence: Any) -> FactorCount:
+        if method != "held-out" and not self.scaled.is_complete:
+            evidence["note"] = "It takes each gap for its feature's mean, so blocks of gaps can raise its count."
         return FactorCount(
             n_factors=min(count, self.limit),
             method=method,
