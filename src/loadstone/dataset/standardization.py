@@ -37,7 +37,7 @@ class Guess(NamedTuple):
     """What an earlier fit found of the same samples and features, under any weights. A solver may start from it."""
 
     directions: np.ndarray | None  # (k, n) leading eigenvectors, as if the rows were not weighted
-    unique_variances: np.ndarray  # (p,)
+    unique_variances: np.ndarray | None  # (p,)
 
 
 class Shift(NamedTuple):
@@ -130,6 +130,7 @@ class Standardized:
     observed: np.ndarray  # (p,) cells that are not gaps
     parts: tuple[Part, ...] = ()  # if it is several views, whose tiles make up Z
     guess: Guess | None = None
+    gram: np.ndarray | None = None  # ZᵀZ, if some step has formed it
 
     @property
     def dof(self) -> int:
@@ -178,10 +179,10 @@ class Standardized:
         """The same data, centred and scaled afresh under other sample weights."""
         return replace(standardize(self.raw, self.design, weights, self.Z.dtype), guess=self.guess)
 
-    def guess_of(self, directions: np.ndarray | None, unique_variances: np.ndarray) -> Guess:
+    def guess_of(self, directions: np.ndarray | None, unique_variances: np.ndarray | None) -> Guess:
         """Turn (k, n) directions and (active,) unique variances of Z into a guess."""
         unweighted = None if directions is None else directions / self.roots.T.astype(directions.dtype)
-        return Guess(unweighted, self.scaling.expanded(unique_variances, 1.0))
+        return Guess(unweighted, None if unique_variances is None else self.scaling.expanded(unique_variances, 1.0))
 
     def start(self) -> Guess | None:
         """Return the guess in the terms of Z: for its weighted rows and its active features."""
@@ -189,7 +190,7 @@ class Standardized:
             return None
         directions, unique_variances = self.guess
         weighted = None if directions is None else directions * self.roots.T.astype(directions.dtype)
-        return Guess(weighted, self.scaling.of_active(unique_variances))
+        return Guess(weighted, None if unique_variances is None else self.scaling.of_active(unique_variances))
 
     def splits(self, parts: int, count: int, seed: int) -> Iterator[list[np.ndarray]]:
         """Yield the design's splits. They follow the samples when those are shuffled."""

@@ -92,14 +92,14 @@ def settled(dataset: Dataset, method: Method) -> tuple[Standardized, Observation
     if automatic and not weighted and faint_factors.counts_noisy_samples(scaled):
         count, automatic = unweighted(scaled := scaled.cached(), method.seed), False
         q = count.n_factors
-    even = sample_noise.balance(scaled) if weighted or automatic else scaled
+    even, refinements = sample_noise.balance(scaled) if weighted or automatic else scaled, 0
     if automatic:
-        count, guess = default_count(even, seed=method.seed)
-        q, scaled, even = count.announced().n_factors, replace(scaled, guess=guess), replace(even, guess=guess)
+        count, even, refinements = default_count(even, seed=method.seed)
+        q, scaled = count.announced().n_factors, replace(scaled, guess=even.guess)
     memory.require_room_for_results(*dataset.matrix.shape, q, method.shrinks)
     if weighted:
         del scaled  # with a covariate of many levels, its coefficients are as large as the data
-        scaled = sample_noise.refine(even, q, method.seed)
+        scaled = sample_noise.refine(even, q, method.seed, refinements)
     dataset.warn_of_constants(scaled.scaling.deviations)
     return scaled, observation, q, count
 

@@ -10,17 +10,17 @@ from functools import cache
 
 import numpy as np
 
-from loadstone.dataset.standardization import Guess, Standardized
+from loadstone.dataset.standardization import Standardized
 from loadstone.matrix import Matrix, products
 from loadstone.numerics.arrays import nonzero_roots
 from loadstone.selection.mask_edge import noise_edge_of
-from loadstone.selection.n_factors import MOST_FACTORS, FactorCount, Recount, above_noise, balanced, eigenvalues
+from loadstone.selection.n_factors import MOST_FACTORS, Counted, Recount, above_noise, balanced, eigenvalues
 from loadstone.solvers.common_factors import fit_common_factors, rough_tol
 from loadstone.solvers.factors import Factors
 
 
-def default_count(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> tuple[FactorCount, Guess | None]:
-    """Count the factors of a study whose samples have been scaled to equal variance. A fit may start from the guess."""
+def default_count(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> Counted:
+    """Count the factors of a study whose samples have been scaled to equal variance."""
     if scaled.is_complete:
         return balanced(scaled, most, seed)
     scaled, (n, p), dof = scaled.cached(), scaled.Z.shape, scaled.dof
@@ -34,7 +34,7 @@ def default_count(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0)
     if q < count.n_factors:
         note = f"The pattern of gaps accounts for {count.n_factors - q} of the eigenvalues above the noise line."
         count = replace(count, n_factors=q, at_limit=False, note=note)
-    return Recount(lambda q, wanted: residuals(q).spectrum(wanted, seed), n, p, dof, most).of(count), None
+    return Counted(Recount(lambda q, wanted: residuals(q).spectrum(wanted, seed), n, p, dof, most).of(count), scaled)
 
 
 def without_gaps(Z: Matrix) -> Matrix:

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from loadstone import notes
-from loadstone.dataset.standardization import Guess, Standardized
+from loadstone.dataset.standardization import Standardized
 from loadstone.matrix import Matrix, products
 from loadstone.matrix.products import COLUMNS, ROWS
 from loadstone.selection.sample_noise import weighted_by_noise
 from loadstone.solvers.common_factors import DEFAULT_TOL, fit_common_factors, fit_root, rough_tol
-from loadstone.solvers.compression import Root
+from loadstone.solvers.compression import Root, column_gram
 from loadstone.solvers.fit_test import model_dof
 from loadstone.solvers.krylov import WIDTH, Eigen, lanczos
 from loadstone.solvers.spectrum import block_width
@@ -77,42 +77,47 @@ def largest_counted(dof: int, p: int, most: int) -> int:
     return max(q for q in range(min(largest_possible(dof, p), most) + 1) if model_dof(p, q) >= 0)
 
 
-def balanced(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> tuple[FactorCount, Guess | None]:
-    """Parallel analysis of a complete study whose samples have been scaled to equal variance, as its features are.
+class Counted(NamedTuple):
+    """A count, and how far it brought the study on the way to its fit."""
 
-    Also return what it found on the way that a fit can start from.
-    """
-    (n, p), dof = scaled.Z.shape, scaled.dof
-
-    def evened(q: int) -> tuple[Matrix, np.ndarray]:
-        nonlocal scaled
-        scaled, unique_variances = weighted_by_noise(scaled, q, rough_tol(scaled), seed)
-        return scaled.Z, unique_variances
-
-    count, found = _above_noise(scaled.Z, n, dof, most, seed)
-    scaled = replace(scaled, guess=(guess := _principal_guess(scaled, found, count.n_factors)))
-    return Recount(partial(_in_noise_units, evened, n, seed), n, p, dof, most).of(count), guess
+    count: FactorCount
+    scaled: Standardized  # with a guess, if there is one
+    refinements: int = 0  # of its samples' weights, by a fit of as many factors as were counted
 
 
-def _principal_guess(scaled: Standardized, found: Eigen, q: int) -> Guess | None:
-    """Return the principal components, if those were `found`, and what the first `q` leave of each feature."""
-    if found.vectors is None or q == 0:
-        return None
-    Z, values, vectors = scaled.Z, found.values[:q], found.vectors[: block_width(q)]
-    if _short_axis(Z) == ROWS:
-        directions, squares = vectors, Z.t_times(vectors[:q].T).T ** 2 / Z.shape[0]
-    else:
-        directions, squares = Z.times(vectors.T).T, vectors[:q] ** 2 * values[:, None]
-    return scaled.guess_of(directions, 1 - (1 - 1 / values) @ squares)
+def balanced(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> Counted:
+    """Parallel analysis of a complete study whose samples have been scaled to equal variance, as its features are."""
+    (n, p), dof, scaled = scaled.Z.shape, scaled.dof, _with_gram(scaled)
+    count, found = _above_noise(scaled.Z, n, dof, most, seed, gram=scaled.gram)
+    if found.vectors is not None and count.n_factors:
+        vectors = found.vectors[: block_width(count.n_factors)]
+        scaled = replace(scaled, guess=scaled.guess_of(vectors if n <= p else scaled.Z.times(vectors.T).T, None))
+    latest, fitted = scaled, []
+
+    def spectrum(q: int, wanted: int) -> tuple[np.ndarray, float]:
+        nonlocal latest
+        latest, unique_variances = weighted_by_noise(latest, q, rough_tol(latest), seed)
+        latest = _with_gram(latest)
+        fitted.append(q)
+        return _in_noise_units(latest.Z, unique_variances, n, wanted, seed, latest.gram), 1.0
+
+    count = Recount(spectrum, n, p, dof, most).of(count)
+    return Counted(count, latest, 1) if fitted == [count.n_factors] else Counted(count, scaled)
+
+
+def _with_gram(scaled: Standardized) -> Standardized:
+    """Keep the features' Gram matrix with a tall study, if the count will form it. The next fit then needs no pass."""
+    (n, p), Z = scaled.Z.shape, scaled.Z
+    return replace(scaled, gram=column_gram(Z)) if n > p and Z.gram_pays(COLUMNS, WIDTH, _EIGEN_PASSES) else scaled
 
 
 def count_from_root(root: Root, n: int, seed: int = 0) -> FactorCount:
     """The same rule for the correlation matrix of `n` samples, given the root of n times it."""
 
-    def evened(q: int) -> tuple[Matrix, np.ndarray]:
-        return root.R, fit_root(root, n, q, tol=DEFAULT_TOL, max_iter=1000, seed=seed).factors.unique_variances
+    def spectrum(q: int, wanted: int) -> tuple[np.ndarray, float]:
+        factors = fit_root(root, n, q, tol=DEFAULT_TOL, max_iter=1000, seed=seed).factors
+        return _in_noise_units(root.R, factors.unique_variances, n, wanted, seed), 1.0
 
-    spectrum = partial(_in_noise_units, evened, n, seed)
     return Recount(spectrum, n, root.R.shape[1], n - 1, MOST_FACTORS).of(above_noise(root.R, n, n - 1))
 
 
@@ -120,22 +125,20 @@ def unweighted(scaled: Standardized, seed: int = 0) -> FactorCount:
     """The same rule for a complete study whose samples stay as they are, so that a noisy one may be a factor."""
     scaled, (n, p) = scaled.cached(), scaled.Z.shape
 
-    def evened(q: int) -> tuple[Matrix, np.ndarray]:
-        return scaled.Z, fit_common_factors(scaled, q, tol=rough_tol(scaled), seed=seed).factors.unique_variances
+    def spectrum(q: int, wanted: int) -> tuple[np.ndarray, float]:
+        factors = fit_common_factors(scaled, q, tol=rough_tol(scaled), seed=seed).factors
+        return _in_noise_units(scaled.Z, factors.unique_variances, n, wanted, seed), 1.0
 
-    spectrum = partial(_in_noise_units, evened, n, seed)
     return Recount(spectrum, n, p, scaled.dof, MOST_FACTORS).of(above_noise(scaled.Z, n, scaled.dof, seed=seed))
 
 
 def _in_noise_units(
-    evened: Callable[[int], tuple[Matrix, np.ndarray]], n: int, seed: int, q: int, wanted: int
-) -> tuple[np.ndarray, float]:
-    """`Recount.spectrum` of complete data. `evened` fits q factors, and gives the data with the samples scaled to
-    equal noise, and the unique variances.
-    """
-    Z, unique_variances = evened(q)
-    trace = float((1 / unique_variances).sum())
-    return eigenvalues(Z.adjusted(columns=unique_variances**-0.5), n, wanted, seed) * (Z.shape[1] / trace), 1.0
+    Z: Matrix, unique_variances: np.ndarray, n: int, wanted: int, seed: int, gram: np.ndarray | None = None
+) -> np.ndarray:
+    """Return the eigenvalues of `Recount.spectrum`, for complete data whose samples have equal noise."""
+    scales = (unique_variances * np.mean(1 / unique_variances)) ** -0.5
+    gram = None if gram is None else gram * np.outer(scales, scales)
+    return _leading(Z.adjusted(columns=scales), n, wanted, seed, gram=gram).values
 
 
 def above_noise(
@@ -145,10 +148,12 @@ def above_noise(
     return _above_noise(Z, n, dof, most, seed, widening)[0]
 
 
-def _above_noise(Z: Matrix, n: int, dof: int, most: int, seed: int, widening: float = 1.0) -> tuple[FactorCount, Eigen]:
+def _above_noise(
+    Z: Matrix, n: int, dof: int, most: int, seed: int, widening: float = 1.0, gram: np.ndarray | None = None
+) -> tuple[FactorCount, Eigen]:
     p = Z.shape[1]
     edge = float(widening * noise_edge(dof, p))
-    found = _leading(Z, n, largest_counted(dof, p, most) + 1, seed, edge)
+    found = _leading(Z, n, largest_counted(dof, p, most) + 1, seed, edge, gram)
     return _count(found.values, np.full(len(found.values), edge), dof, p, most), found
 
 
@@ -245,15 +250,15 @@ def eigenvalues(Z: Matrix, n: int, count: int, seed: int = 0) -> np.ndarray:
     return _leading(Z, n, count, seed).values
 
 
-def _leading(Z: Matrix, n: int, count: int, seed: int, line: float = 0.0) -> Eigen:
-    """The same, but none need be right after the first that is under the `line`."""
-    Z, axis = Z.for_one_product(), _short_axis(Z)
-    vectors = max(WIDTH, 0 if line else count)
-    if Z.shape[axis] > count and not (Z.spans(axis) and Z.gram_pays(axis, vectors, _EIGEN_PASSES)):
-        return lanczos(Z.cached(), n, axis, count, line, seed, _LOOKED_AHEAD if line else 0)
-    gram = Z.compute(products.gram(axis))[0] if Z.spans(axis) else Z.row_gram()
+def _leading(Z: Matrix, n: int, count: int, seed: int, line: float = 0.0, gram: np.ndarray | None = None) -> Eigen:
+    """The same, but none need be right after the first that is under the `line`. Pass ZᵀZ if it is known."""
+    axis = ROWS if Z.shape[0] <= Z.shape[1] else COLUMNS
+    if gram is None:
+        Z, vectors = Z.for_one_product(), max(WIDTH, 0 if line else count)
+        if Z.shape[axis] > count and not (Z.spans(axis) and Z.gram_pays(axis, vectors, _EIGEN_PASSES)):
+            return lanczos(Z.cached(), n, axis, count, line, seed, _LOOKED_AHEAD if line else 0)
+        gram = Z.compute(products.gram(axis))[0] if Z.spans(axis) else Z.row_gram()
+    if line and axis == ROWS and not Z.in_memory:  # the vectors will spare the fit some passes
+        values, directions = np.linalg.eigh(gram.astype(np.float64))
+        return Eigen(np.maximum(values[::-1] / n, 0.0), directions.T[::-1][: block_width(count)].astype(Z.dtype))
     return Eigen(np.maximum(np.linalg.eigvalsh(gram.astype(np.float64))[::-1] / n, 0.0))
-
-
-def _short_axis(Z: Matrix) -> int:
-    return ROWS if Z.shape[0] <= Z.shape[1] else COLUMNS

@@ -12,8 +12,7 @@ from loadstone.solvers.common_factors import fit_common_factors, rough_tol
 
 _BALANCING_ROUNDS = 12  # two or three are usual; a gross outlier needs more, as it dominates the first scales
 _BALANCED = 0.05  # the largest change of a log weight that is not worth another round
-_REFINEMENTS = 2
-_TIGHTER = 0.001  # than a resampled fit, since these weights move the final loadings
+_TOLERANCES = (1.0, 0.001)  # of the two fits, over a resampled fit's; the last one's weights move the final loadings
 _MOST_WEIGHT = 4.0  # times the median: a sample that a factor fits exactly must not take over the fit
 _LOG_RANGE = 70.0  # of a weight: beyond this, a sample's noise would swamp the others' in float64
 MOST_LEVERAGE = 0.9  # beyond this a sample's residuals say nothing about its noise
@@ -30,24 +29,24 @@ def balance(scaled: Standardized) -> Standardized:
     return scaled
 
 
-def refine(scaled: Standardized, q: int, seed: int = 0) -> Standardized:
+def refine(scaled: Standardized, q: int, seed: int = 0, done: int = 0) -> Standardized:
     """Turn the weights of a balanced study, which reflect signal too, into weights for the noise alone.
 
-    That takes two fits. For wide data that stay on disk they use some of the features, and say so.
+    That takes two fits, less any that are `done`. For wide data that stay on disk they use some of the features.
     """
     n, p = scaled.Z.shape
     if not scaled.Z.in_memory and not (scaled := scaled.cached()).Z.is_cached and n < p:
         subset = subset_of((n, p), seed, density=scaled.Z.density)
         if len(subset.rows) == n and subset.announce("The estimate of each sample's noise"):
             columns = scaled.raw.take(scaled.scaling.active[subset.columns], products.COLUMNS).cached()
-            part = _refined(standardize(columns, scaled.design, scaled.weights), q, seed)
+            part = _refined(standardize(columns, scaled.design, scaled.weights), q, seed, done)
             return scaled.reweighted(part.weights)
-    return _refined(scaled, q, seed)
+    return _refined(scaled, q, seed, done)
 
 
-def _refined(scaled: Standardized, q: int, seed: int) -> Standardized:
-    for _ in range(_REFINEMENTS):
-        scaled = weighted_by_noise(scaled, q, _TIGHTER * rough_tol(scaled), seed)[0]
+def _refined(scaled: Standardized, q: int, seed: int, done: int) -> Standardized:
+    for share in _TOLERANCES[done:]:
+        scaled = weighted_by_noise(scaled, q, share * rough_tol(scaled), seed)[0]
     return scaled
 
 

@@ -41,7 +41,7 @@ def fit_common_factors(
         return fit_with_gaps(scaled, q, tol=tol, max_iter=max_iter, seed=seed)
     # A rough fit needs no test of fit, and its few steps cost less than a large p × p matrix does.
     vectors = _ROUGH_VECTORS * (q + 8) if tol >= rough_tol(scaled) else np.inf
-    if root := root or compress(Z, vectors):
+    if root := root or compress(Z, vectors, scaled.gram):
         # In float64 on a small root, further steps cost next to nothing, and see through flat stretches.
         tol = min(tol, _SINGLE_TOL) if root.R.dtype == "float64" and tol <= DEFAULT_TOL else tol
         return fit_root(root, n, q, tol=tol, max_iter=max_iter, seed=seed, guess=scaled.start())

@@ -26,15 +26,21 @@ class Root:
     log_det: float | None  # of ZᵀZ; None if that is singular
 
 
-def compress(Z: Matrix, vectors: float = np.inf) -> Root | None:
-    """Return the root of ZᵀZ if Z is tall, and if that is cheaper than products with so many `vectors`."""
-    n, p = Z.shape
-    if n <= p or not Z.gram_pays(COLUMNS, vectors):
+def compress(Z: Matrix, vectors: float = np.inf, gram: np.ndarray | None = None) -> Root | None:
+    """Return the root of ZᵀZ if that `gram` is known, or if Z is tall and it costs less than so many `vectors`."""
+    if gram is not None:
+        return root_of(gram.copy(), Z.dtype)
+    if Z.shape[0] <= Z.shape[1] or not Z.gram_pays(COLUMNS, vectors) or (gram := column_gram(Z)) is None:
         return None
+    return root_of(gram, Z.dtype)
+
+
+def column_gram(Z: Matrix) -> np.ndarray | None:
+    """Return ZᵀZ, if one pass can form it."""
     if not (Z := Z.for_one_product()).spans(COLUMNS):
         return None
     # A small matrix can afford to be added up and factored in float64, whatever the type of the products.
-    return root_of(Z.compute(products.gram(COLUMNS, in_float64=p * p <= SMALL_GRAM))[0], Z.dtype)
+    return np.asarray(Z.compute(products.gram(COLUMNS, in_float64=Z.shape[1] ** 2 <= SMALL_GRAM))[0])
 
 
 def root_of(gram: np.ndarray, products_dtype: str = "float64") -> Root:

@@ -76,11 +76,15 @@ def fit_likelihood(
     if q == 0:
         factors, total = Factors(np.zeros((p, 0)), np.ones(p)), _log_likelihood(p, n, p)
         return Optimum(factors=factors, log_likelihood=total, n_iter=0, converged=True)
-    guess = guess or Guess(None, np.ones(p))
+    directions, unique_variances = guess or (None, None)
     with working_on(Z.template), progress.task("Fitting") as advance:
-        spectrum = spectrum_of(Z, n, q, seed, guess.directions, 2 * tol / n)
+        spectrum = spectrum_of(Z, n, q, seed, directions, 2 * tol / n)
         optimizer = _Optimizer(spectrum, n, q, 2 * tol / n, max_iter, advance)
-        start = like(np.log(np.clip(guess.unique_variances, FLOOR, 1)), Z.template, "float64")
+        if unique_variances is None:
+            unique_variances = (
+                np.ones(p) if directions is None or spectrum.is_exact else _left_by_components(spectrum, n, q)
+            )
+        start = like(np.log(np.clip(unique_variances, FLOOR, 1)), Z.template, "float64")
         best, n_iter, converged = optimizer.descend(optimizer.evaluate(start))
         if p <= FEW_FEATURES and spectrum.is_exact and converged and tol < _SCOUTING_NATS:
             scout, known = replace(optimizer, tol=2 * _SCOUTING_NATS / n), [best]
@@ -97,6 +101,14 @@ def fit_likelihood(
             if other.converged and other.log_likelihood > found.log_likelihood + tol:  # type: ignore[operator]
                 return replace(other, n_iter=n_iter + other.n_iter)
         return found
+
+
+def _left_by_components(spectrum: Spectrum, n: int, q: int) -> np.ndarray:
+    """Return the (p,) variances that the first `q` components leave, for a spectrum that has begun with those."""
+    images = spectrum.images
+    values, vectors = (each[..., -q:] for each in np.linalg.eigh(to_host(images @ images.T) / n))
+    loadings = like((vectors * np.sqrt((1 - 1 / np.maximum(values, 1)) / n)).T, images) @ images
+    return np.asarray(1 - to_host(sum_of_squares(loadings, 0)))
 
 
 def _log_likelihood(value: float, n: int, p: int) -> float:
