@@ -14,9 +14,9 @@ from loadstone.numerics.arrays import cuts
 from loadstone.numerics.devices import Array, cast, like, namespace, to_host, working_on, zeros
 from loadstone.numerics.threads import one_blas_thread
 
-# What iterating costs for each step of the exact way, in vectors. A tight tolerance (float64) takes more iterations.
+# Up to so many rows the exact way is the quicker. A tight tolerance (float64) takes more iterations of the other.
 _ITERATING = {"float32": 64, "float64": 160}
-_ITERATING_PER_FACTOR = 8
+_ITERATING_PER_VECTOR = 8
 _SPARE_VECTORS = 3  # beyond q, so that a near tie at the cut does not slow the last vector
 _VECTOR_GROUP = 4  # products take so many vectors at a time, so filling up the last group is free
 _DEPENDENT = 100  # rounding errors of squared length that a direction must have outside the others
@@ -54,7 +54,7 @@ def spectrum_of(
     `start` holds (k, n) directions that are near the first eigenvectors. The way depends on the shape alone, so that
     where optima compete every kind of storage finds the same one.
     """
-    if Z.shape[0] <= max(_ITERATING[Z.dtype], _ITERATING_PER_FACTOR * q):
+    if Z.shape[0] <= max(_ITERATING[Z.dtype], _ITERATING_PER_VECTOR * block_width(q)):
         return ExactSpectrum(Z, q)
     return BlockSpectrum(Z, n, q, seed, start, goal)
 
@@ -121,6 +121,7 @@ class BlockSpectrum:
         self.m = m = min(block_width(q), rows, p)
         self._directions, self._images = zeros((3 * m, rows), Z.template), zeros((3 * m, p), Z.template)
         self._gains: list[float] = []
+        self._gap = 1.0  # between the last eigenvalue that is wanted and the last that is followed, over the first
         # A leap's Gram matrix and its eigenvectors cost as much as so many steps.
         self._leap_cost = rows / (5 * m) * (1 + 7 * rows / p) if 2 * m <= rows <= _LEAP_ROWS else np.inf
         if start is not None:
@@ -145,6 +146,7 @@ class BlockSpectrum:
         weights = like(weights / self.n, self._images)
         if self._steps_to_go() > self._leap_cost + _STEPS_AFTER_LEAP:
             self._leap(weights)
+            return 0.0
         old, m = self._size, min(self.m, self._size)
         weighted = self._images[:m, :] * weights
         known = weighted @ self._images[:old, :].T
@@ -168,6 +170,8 @@ class BlockSpectrum:
         self._mix((orthonormal @ np.hstack([best, step])).T)
         gain = values[::-1][: min(self.q, m)].sum() - np.linalg.eigvalsh(projected[:m, :m])[::-1][: self.q].sum()
         self._gains.append(max(float(gain), 0.0))
+        if len(self._gains) > 1 and self.q < m and values[-self.q] > 0:  # the first step is at rough weights
+            self._gap = max(1 - values[-m] / values[-self.q], 1e-4)
         return self._lacking()
 
     def refresh(self) -> None:
@@ -184,15 +188,17 @@ class BlockSpectrum:
         return self._gains[-1] * max(self._rate() / (1 - self._rate()), 0.1)
 
     def _steps_to_go(self) -> float:
-        if len(self._gains) < 3 or (lacking := self._lacking()) <= self.goal:
+        """By Chebyshev's bound, a step divides what is lacking by exp(4 √gap)."""
+        if len(self._gains) < 2 or (lacking := self._lacking()) <= self.goal:
             return 0.0
-        return float(np.log(self.goal / lacking) / np.log(self._rate()))
+        return float(np.log(lacking / self.goal) / (4 * np.sqrt(self._gap)))
 
     def _leap(self, weights: Array) -> None:
         """Begin again from the exact eigenvectors, once. Those among the noise's take dozens of steps to part."""
         from scipy.linalg import eigh
 
         gram, self._leap_cost = self.Z.row_gram(namespace(weights).sqrt(weights)).astype(self.Z.dtype), np.inf
+        self._gains.clear()
         with one_blas_thread():  # SciPy's BLAS has threads of its own, which would fight NumPy's
             vectors = eigh(gram, subset_by_index=(len(gram) - 2 * self.m, len(gram) - 1), check_finite=False)[1]
         self._size = 2 * self.m
