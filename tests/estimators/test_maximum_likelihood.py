@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from planted import golub, planted
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
 
@@ -159,3 +160,29 @@ def test_golub_separates_the_two_leukaemias():
     scores = ls.FactorAnalysis(5).fit_transform(golub())
     is_aml = np.arange(38) >= 27
     assert np.abs(np.corrcoef(is_aml, scores.T)[0, 1:]).max() > 0.8
+
+
+def equal_modules(n, p, modules, strength, seed):
+    """Log counts, in which each of some equally strong factors has its own features."""
+    rng = np.random.default_rng(seed)
+    means = rng.normal(size=(n, modules)) @ np.kron(np.eye(modules), np.ones(p // modules)) * strength
+    return np.log1p(rng.poisson(np.exp(means - 1.5))).astype(np.float32)
+
+
+@pytest.mark.parametrize("shape", [(100, 900), (400, 900), (1500, 300)])
+def test_competing_optima_are_chosen_alike_by_every_storage_and_order(shape):
+    X = equal_modules(*shape, 15, 0.7, seed=0)
+    shuffled = np.random.default_rng(0).permutation(X)[:, ::-1]
+    totals = [ls.FactorAnalysis(5).fit(each).log_likelihood_ for each in (X, sparse.csr_array(X), shuffled)]
+    assert np.ptp(totals) < 0.1  # the rivals are nats apart
+
+
+def test_the_last_factor_gives_way_to_a_better_neighbour():
+    # Five factors for six modules. From principal components alone the fit leaves out the wrong one.
+    X = equal_modules(400, 600, 6, 1.2, seed=4).astype(np.float64)
+    own = [
+        ls.FactorAnalysis(1).fit(x).log_likelihood_ - ls.FactorAnalysis(0).fit(x).log_likelihood_
+        for x in np.hsplit(X, 6)
+    ]
+    unique = ls.FactorAnalysis(5).fit(X).model_.unique_variances / X.var(axis=0)
+    assert unique.reshape(6, -1).mean(axis=1).argmax() == np.argmin(own)

@@ -107,3 +107,13 @@ def test_every_thread_computes_on_the_datas_device(monkeypatch):
         pool.submit(fit.fit, complete).result()
     assert ls.stability(fit, complete, 2).replication.min() > 0.9
     assert len(threads) > 1
+
+
+def test_a_step_of_the_fit_seldom_waits_for_the_device(torch, downloads):
+    data, waits = torch.asarray(planted(1100, 1200, 3).X), []
+    for steps in (6, 12):
+        downloads.clear()
+        with pytest.warns(ls.ConvergenceWarning):
+            ls.FactorAnalysis(8, rotation=None, max_iter=steps).fit(data)
+        waits.append(downloads.total())
+    assert (waits[1] - waits[0]) / 6 <= 10

@@ -198,10 +198,14 @@ class _Optimizer:
         if images.shape[0] <= self.q:
             return None
         squares = cast(images[self.q - 1 : self.q + 1, :], "float64") ** 2 / self.n
-        last, following = to_host(squares @ xp.exp(-best.x))
-        if following <= max(_CLOSE * last, 1):
+        last, following = to_host(squares @ xp.exp(-best.x)).tolist()
+        if following <= 1:
             return None
-        unique = best.left_over + like(np.array([1 - 1 / last, 1 / following - 1]), squares) @ squares
+        without = best.left_over + (1 - 1 / last) * squares[0, :]  # what the others leave, which is fair to both
+        own, other = to_host(squares @ (1 / without))
+        if other < _CLOSE * own:
+            return None
+        unique = without - (1 - 1 / following) * squares[1, :]
         scout = replace(self, spectrum=ExactSpectrum(of_block(DenseBlock(images)), self.q), tol=2 / self.n)
         first = scout.evaluate(xp.log(xp.clip(unique, FLOOR, 1.0)))
         point = replace(scout, max_iter=_SCOUTING_STEPS).descend(first)[0]
