@@ -80,7 +80,7 @@ def largest_counted(dof: int, p: int, most: int) -> int:
 class Counted(NamedTuple):
     """A count, and how far it brought the study on the way to its fit."""
 
-    count: FactorCount
+    answer: FactorCount
     scaled: Standardized  # with a guess, if there is one
     refinements: int = 0  # of its samples' weights, by a fit of as many factors as were counted
 

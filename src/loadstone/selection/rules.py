@@ -28,7 +28,7 @@ def count_factors(
     dataset.warn_of_constants(scaled.scaling.deviations)
     if rule == "balanced":
         with scaled.Z.threading():
-            return default_count(balance(scaled), most, seed).count.announced()
+            return default_count(balance(scaled), most, seed).answer.announced()
     subset = subset_for_rules(scaled.Z.shape, scaled.design, seed)
     if note := subset.announce(f"The {rule} rule"):
         scaled = standardize_part(subset.take(scaled.Z).dense().cached(), scaled.design.take(subset.rows))
