@@ -83,7 +83,7 @@ def _counts(part: Dataset, count: FactorCount | None, method: Method) -> dict[st
     """Return the spectrum and each rule's count. Their notes would be of fits that the user did not ask for."""
     unheard = notes.collected()
     count = count or unheard(count_factors)(part, seed=method.seed, missing=method.missing)
-    others = OtherRules(part.standardized().cached(), MOST_FACTORS, method.seed)
+    others = OtherRules(part.standardized().cached(), MOST_FACTORS, method.seed, count.n_factors)
     counts = [count, *filter(None, (attempt(f"The {x} rule", partial(unheard(others.count), x)) for x in RULES[1:]))]
     rules = [(each.method, each.n_factors, _AT_LIMIT if each.at_limit else each.note or "") for each in counts]
     ranks = pd.RangeIndex(1, len(count.eigenvalues) + 1, name="rank")

@@ -16,7 +16,14 @@ from loadstone.matrix.subsets import random_rows, subset_of
 from loadstone.matrix.view import of_block
 from loadstone.numerics.threads import in_threads
 from loadstone.selection.gapped_count import without_gaps
-from loadstone.selection.n_factors import FactorCount, eigenvalues, largest_counted, leading_run, noise_edge
+from loadstone.selection.n_factors import (
+    MOST_FACTORS,
+    FactorCount,
+    eigenvalues,
+    largest_counted,
+    leading_run,
+    noise_edge,
+)
 from loadstone.solvers.common_factors import fit_common_factors, rough_tol
 
 # The null eigenvalues of a large matrix hardly vary, so fewer copies serve: this many over its shorter side.
@@ -33,6 +40,7 @@ class OtherRules:
     scaled: Standardized
     most: int
     seed: int
+    expected: int = MOST_FACTORS  # the default rule's count, if it is known: no search starts above it
 
     def count(self, rule: str) -> FactorCount:
         """Return the answer of the rule with this name."""
@@ -101,8 +109,8 @@ class OtherRules:
                 return total / scaled.Z.shape[0]
 
             guess = leading_run(self.values > noise_edge(self.scaled.dof, self.scaled.Z.shape[1]))
-            # Blocks of gaps raise the spectrum, and a fit with gaps and many surplus factors is slow.
-            tried = _search(likelihood, min(guess, limit) if scaled.is_complete else 0, limit)
+            # Blocks of gaps and uneven samples raise the spectrum, and a fit with many surplus factors is slow.
+            tried = _search(likelihood, min(guess, limit, self.expected) if scaled.is_complete else 0, limit)
         best = max(tried, key=likelihood)
         return self._answer("held-out", best, criterion={q: likelihood(q) for q in tried}, note=note)
 
