@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 
 def mofa(X: np.ndarray, q: int, **training: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -36,15 +35,17 @@ class MofaViews:
 
 
 def mofa_views(views: dict[str, pd.DataFrame], q: int = 15) -> MofaViews:
-    """Fit mofapy2 with its defaults to "medium" convergence. A view of zeros and ones has a Bernoulli likelihood."""
+    """Fit mofapy2 with its defaults to "medium" convergence. All views are normal.
+
+    Its Bernoulli likelihood ends in NaN on scmt, after many times as long.
+    """
     from mofapy2.run.entry_point import entry_point
 
     ids = pd.concat(views.values(), axis=1).index
     aligned = [view.reindex(ids).astype(float) for view in views.values()]
-    kinds = ["bernoulli" if view.stack().dropna().isin([0, 1]).all() else "gaussian" for view in aligned]
     with redirect_stdout(io.StringIO()):
         fit = entry_point()
-        fit.set_data_matrix([[view.to_numpy(copy=True)] for view in aligned], likelihoods=kinds)
+        fit.set_data_matrix([[view.to_numpy(copy=True)] for view in aligned], likelihoods=["gaussian"] * len(views))
         fit.set_model_options(factors=q)
         fit.set_train_options(seed=0, convergence_mode="medium")
         start = time.perf_counter()
@@ -52,7 +53,6 @@ def mofa_views(views: dict[str, pd.DataFrame], q: int = 15) -> MofaViews:
         fit.run()
         seconds = time.perf_counter() - start
     scores, predictions = pd.DataFrame(fit.model.nodes["Z"].getExpectation(), ids), {}
-    for name, view, kind, weights in zip(views, aligned, kinds, fit.model.nodes["W"].getExpectation(), strict=True):
-        values = (scores @ weights.T).set_axis(view.columns, axis=1)
-        predictions[name] = expit(values) if kind == "bernoulli" else values + view.mean()
+    for name, view, weights in zip(views, aligned, fit.model.nodes["W"].getExpectation(), strict=True):
+        predictions[name] = (scores @ weights.T).set_axis(view.columns, axis=1) + view.mean()
     return MofaViews(scores, predictions, fit.model.calculate_variance_explained()[0], seconds)

@@ -14,7 +14,6 @@ import loadstone as ls
 from benchmarks import peers
 from benchmarks.data import Studies
 from benchmarks.harness import Table, duration, summary, timed
-from benchmarks.truth.measures import correlations
 from benchmarks.view_measures import best_aucs, hidden_error, hide, read_views, recovery, right_entries
 
 DRAWS = (
@@ -69,19 +68,14 @@ def _planted(scenes: dict) -> tuple[list[float], list[float]]:
 
 
 def _real(folder: Path) -> list[float]:
-    columns = "Trait", "Correlation", "Mean best AUC", "Fit", "MOFA", "Times faster"
+    columns = "Trait", "Mean best AUC", "Fit", "MOFA", "Times faster"
     table, ratios = Table("Real studies (MOFA's figure)", "Study", *columns), []
     for name, trait in _KNOWN.items():
         views, known = read_views(folder / name), pd.read_csv(folder / name / "samples.tsv", sep="\t", index_col=0)
         peer, fit, ours = peers.mofa_views(views), _fit_seconds(views), ls.analyze(views, n_splits=0)
-        figures = [
-            (f"{correlations(each, own).max():.2f}", f"{best_aucs(each, own).mean():.3f}")
-            for each in (ours.scores, peer.scores)
-            for own in [known[trait].reindex(each.index)]
-        ]
+        aucs = [best_aucs(each, known[trait].reindex(each.index)).mean() for each in (ours.scores, peer.scores)]
         ratios.append(peer.seconds / fit)
-        cells = (f"{a} ({b})" for a, b in zip(*figures, strict=True))
-        table.row(name, trait, *cells, duration(fit), duration(peer.seconds), f"{ratios[-1]:.0f}")
+        table.row(name, trait, "{:.3f} ({:.3f})".format(*aucs), duration(fit), duration(peer.seconds), f"{ratios[-1]:.0f}")
     return ratios
 
 

@@ -50,7 +50,7 @@ def test_a_saved_model_does_all_that_the_fresh_one_does(study, joint, tmp_path):
     assert_allclose(loaded.impute(part)["protein"], joint.impute(part)["protein"])
     page = (tmp_path / "out" / "report.html").read_text()
     assert page.index('id="views"') < page.index("Which samples each view has") < page.index('id="verdict"')
-    assert page.count("Share of its variance") == joint.n_factors
+    assert page.count("of its variance).") == (joint.views[joint.factors.index] > 0).to_numpy().sum()
 
 
 def test_each_view_is_corrected_in_its_own_samples(study, joint):
