@@ -75,7 +75,8 @@ def _real(folder: Path) -> list[float]:
         peer, fit, ours = peers.mofa_views(views), _fit_seconds(views), ls.analyze(views, n_splits=0)
         aucs = [best_aucs(each, known[trait].reindex(each.index)).mean() for each in (ours.scores, peer.scores)]
         ratios.append(peer.seconds / fit)
-        table.row(name, trait, "{:.3f} ({:.3f})".format(*aucs), duration(fit), duration(peer.seconds), f"{ratios[-1]:.0f}")
+        times = duration(fit), duration(peer.seconds)
+        table.row(name, trait, f"{aucs[0]:.3f} ({aucs[1]:.3f})", *times, f"{ratios[-1]:.0f}")
     return ratios
 
 

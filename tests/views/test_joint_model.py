@@ -157,3 +157,17 @@ def test_the_bare_fit_takes_the_checks(study):
     fit, reordered = ls.MultiViewFactorAnalysis().fit(study[0]), dict(reversed(study[0].items()))
     assert ls.stability(fit, reordered, 2).score_agreement.min() > 0.9
     assert_allclose(np.median(ls.diagnose(fit, reordered).misfit), 1, atol=0.1)
+
+
+def test_a_factor_is_tested_only_in_the_samples_that_have_its_view():
+    tables, truth = views(200, absent=0)
+    assayed, rng = truth.index[:24], np.random.default_rng(0)
+    skewed = pd.Series(rng.exponential(size=24) ** 2, assayed)  # so that most of its scores lie below 0
+    protein = labelled(np.outer(skewed / skewed.std(), rng.normal(size=60)) + rng.normal(size=(24, 60)))
+    sheet = pd.DataFrame({"site": np.where(truth.index.isin(assayed), "a", "b"), "dose": skewed}, truth.index)
+    found = ls.analyze({"rna": tables["rna"], "protein": protein}, samples=sheet.fillna(0.5), n_splits=1)
+    (own,) = found.factors.index[found.factors["views"] == "protein"]
+    links = found.associations.query("source == 'trait'").groupby("factor")["n"].agg(list)
+    assert links.pop(own) == [24]  # of dose: the site is the same in all of them
+    assert links.tolist() == [[200, 200]] * 3
+    assert found.factors.at[own, "agreement_line"] >= found.factors["agreement_line"].max()

@@ -100,7 +100,7 @@ ROWS = [
     Row("kang_ifnb", "Interferon or control", partial(_trait, "condition")),
     *_cell_types("kang_ifnb", "celltype", "CD14 Mono", "CD16 Mono", "B", "NK", "DC", "pDC", "Mk"),
     Row("glioblastoma_lemur", "Treated or untreated", partial(_trait, "condition")),
-    Row("cite_malt", "T cells (CD3 antibody)", partial(_markers, ["ADT_CD3"])),
+    Row("cite_malt", "T cells (CD3 antibody)", partial(_markers, ["protein:ADT_CD3"])),
     Row("sample_offset", "An offset is one technical factor", _brightness),
     Row("log_ratios_main_effect", "Growth, in log ratios", partial(_trait, "growth")),
     *(

@@ -8,9 +8,9 @@ import pandas as pd
 from loadstone import notes
 from loadstone.analysis.links import best_traits
 from loadstone.checks.artefacts import Artefacts
-from loadstone.checks.belonging import belongs
+from loadstone.checks.belonging import belongs, own_agreement_lines
 from loadstone.checks.diagnosis import Diagnosis
-from loadstone.checks.grades import Evidence, agreement_lines, replication_line
+from loadstone.checks.grades import Evidence, replication_line
 from loadstone.checks.replication import Stability, selected_loadings
 from loadstone.checks.technical import TRACKS, follow_counting, hold_artefacts
 from loadstone.dataset.views import Dataset
@@ -32,6 +32,7 @@ def factor_table(
     """Return `Results.factors`."""
     associations, sets, names = tables["associations"], tables["enrichment"], dataset.view.feature_names
     index, unmeasured = tables["factor_covariance"].index, np.full(fit.n_factors, np.nan)
+    belonging, emptied = belongs(tables["views"]), fit.emptied
     links = associations[associations["source"] == "quality"]
     measures = links.sort_values("effect", ascending=False, kind="stable").drop_duplicates("factor").set_index("factor")
     makers = [dataset.samples(positions) for positions in diagnosis.making_samples]
@@ -51,11 +52,10 @@ def factor_table(
         "grade": "",
         "best_trait": best_traits(associations)["trait"].reindex(index, fill_value=""),
         "best_gene_set": sets["gene_set"].reindex(index, fill_value=""),
-        "agreement_line": agreement_lines(diagnosis.scores, dataset.design) if halves else unmeasured,
+        "agreement_line": own_agreement_lines(diagnosis.scores, dataset, belonging) if halves else unmeasured,
         "made_by": np.array([", ".join(names) for names in makers], dtype=object),
     }
     table = pd.DataFrame(columns, index)
-    belonging, emptied = belongs(tables["views"], index), fit.emptied
     is_technical = _are_technical(fit, dataset, artefacts, diagnosis.scores, links, tables["quality"], belonging)
     if fit.parts:
         table.insert(0, "views", [", ".join(tables["views"].index[column]) for column in belonging.T])

@@ -10,6 +10,7 @@ from loadstone import notes
 from loadstone.analysis.grouping import are_single_cells
 from loadstone.analysis.inputs import GeneSets
 from loadstone.analysis.survival import traits_to_test
+from loadstone.checks.belonging import belongs, own_samples
 from loadstone.checks.residuals import ONE_SAMPLE
 from loadstone.dataset.design import Design
 from loadstone.dataset.views import Dataset
@@ -21,7 +22,7 @@ from loadstone.meaning.associations import associate, encode_sheet, is_significa
 from loadstone.meaning.confounding import confounded_traits
 from loadstone.meaning.enrichment import enrich, factor_strengths
 from loadstone.meaning.strata import lone_groups
-from loadstone.meaning.traits import encode
+from loadstone.meaning.traits import Trait, encode
 from loadstone.model.orientation import factor_names
 
 _ENRICHMENT = {
@@ -44,19 +45,23 @@ def link_tables(
 ) -> dict[str, Any]:
     """Test the factors and the modules against all that is known. `record` learns what the verdict needs beside."""
     design, column = dataset.design.unprotected(), dataset.design.group_name
-    traits, reasons = traits_to_test(dataset.traits, outcomes, design)
-    # Whether the groups themselves differ, and how well each sample was measured, are questions about the samples.
-    own, ungrouped = {column: traits.pop(column)} if column in traits else {}, replace(design, groups=None)
-    measures = encode_sheet(tables["quality"], ungrouped)[0]
     lone = _one_group_factors(tables["scores"], dataset)
+    of_all, reasons = _questions(dataset.traits, tables["quality"], outcomes, design)
 
-    def associations(scores: pd.DataFrame) -> pd.DataFrame:
-        tests = (traits, design, "trait"), (measures, ungrouped, "quality"), (own, ungrouped, "trait")
-        parts = [associate(scores, columns, by).assign(source=source) for columns, by, source in tests]
+    def associations(scores: pd.DataFrame, belonging: np.ndarray) -> pd.DataFrame:
+        parts, has_view = [], belonging.any(axis=0)
+        for columns, rows in own_samples(dataset, belonging):
+            own, questions = scores if len(columns) == len(has_view) else scores.iloc[:, columns], of_all
+            if rows is not None:
+                own, sheets = own.iloc[rows], (dataset.traits.iloc[rows], tables["quality"].iloc[rows])
+                questions = notes.collected()(_questions)(*sheets, outcomes, design.take(rows))[0]
+            others = np.count_nonzero(np.delete(has_view, columns))
+            parts += [associate(own, traits, by, others).assign(source=source) for traits, by, source in questions]
         table = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
         # The groups explain whatever a trait of theirs does, and more. So their own column comes last, or first for a
         # factor that is one of them.
-        place = (table.index >= len(table) - len(parts[-1])) * np.where(table["factor"].isin(lone), -1, 1)
+        is_own = (table["trait"] == column) & (table["source"] == "trait")
+        place = is_own * np.where(table["factor"].isin(lone), -1, 1)
         order = np.lexsort(
             (-table["effect"], table["p_unadjusted"], place, scores.columns.get_indexer(table["factor"]))
         )
@@ -71,11 +76,30 @@ def link_tables(
         "one_group_factors": lone,
     }
     return {
-        "associations": associations(tables["scores"]),
-        "module_associations": associations(tables["module_scores"]),
-        "confounded_traits": confounded_traits(dataset.traits.drop(columns=list(own))),
+        "associations": associations(tables["scores"], belongs(tables["views"])),
+        "module_associations": associations(tables["module_scores"], _views_of(tables["modules"], fit)),
+        "confounded_traits": confounded_traits(dataset.traits.drop(columns=list(of_all[-1][0]))),
         "enrichment": _enrichment(fit, dataset, gene_sets, record),
     }
+
+
+def _questions(
+    sheet: pd.DataFrame, quality: pd.DataFrame, outcomes: dict[str, str], design: Design
+) -> tuple[list[tuple[dict[str, Trait], Design, str]], dict[str, str]]:
+    """Return what to test against, by which design and as which `source`; and why other columns are not tested."""
+    traits, reasons = traits_to_test(sheet, outcomes, design)
+    # Whether the groups themselves differ, and how well each sample was measured, are questions about the samples.
+    column, ungrouped = design.group_name, replace(design, groups=None)
+    own, measures = {column: traits.pop(column)} if column in traits else {}, encode_sheet(quality, ungrouped)[0]
+    return [(traits, design, "trait"), (measures, ungrouped, "quality"), (own, ungrouped, "trait")], reasons
+
+
+def _views_of(modules: pd.DataFrame, fit: Fit) -> np.ndarray:
+    """Return the (views, modules) mask of where the modules have features."""
+    belonging = np.zeros((len(starts := fit.scorer.starts), len(modules)), dtype=bool)
+    for k, positions in enumerate(modules["positions"]):
+        belonging[np.searchsorted(starts, positions, side="right") - 1, k] = True
+    return belonging
 
 
 def best_traits(associations: pd.DataFrame) -> pd.DataFrame:

@@ -34,8 +34,8 @@ from loadstone.analysis.survival import outcomes_of
 from loadstone.analysis.tables import fit_tables
 from loadstone.analysis.verdict import verdict
 from loadstone.checks.artefacts import Artefacts, find_artefacts
+from loadstone.checks.belonging import belongs, own_agreement_lines
 from loadstone.checks.diagnosis import Diagnosis, diagnose
-from loadstone.checks.grades import agreement_lines
 from loadstone.checks.replication import USUAL_SPLITS, stability
 from loadstone.dataset.views import Dataset
 from loadstone.fitting.bridges import Bridges
@@ -74,7 +74,8 @@ def run(options: Options) -> Analysis:
         bridges = Bridges.of(fit, dataset) if fit.parts else None
         tables["views"] = view_table(fit, dataset, steps, bridges)
         # Last of the checks, since its two (p, q) results leave less memory for other work.
-        lines = agreement_lines(diagnosis.scores, dataset.design) if options.n_splits == "auto" else None
+        is_auto = options.n_splits == "auto"
+        lines = own_agreement_lines(diagnosis.scores, dataset, belongs(tables["views"])) if is_auto else None
         most = int(options.n_splits) if lines is None else USUAL_SPLITS
         resample = partial(stability, fit, dataset, most, method.seed, artefacts[0] if sets_apart else None, lines)
         halves = attempt("Resampling", resample) if most else None

@@ -49,7 +49,7 @@ _BYTES_PER_SCORE = 80  # a copy takes a tenth of the free memory
 _STANDS_OUT = 2.0  # the lowest level marks a factor if it lies so many times as far from the median as the highest
 
 
-def associate(scores: pd.DataFrame, traits: Mapping[str, Trait], design: Design) -> pd.DataFrame:
+def associate(scores: pd.DataFrame, traits: Mapping[str, Trait], design: Design, others: int = 0) -> pd.DataFrame:
     """Test each column of scores against each trait. For some of the samples, pass their rows and `Design.take`.
 
     Parameters
@@ -60,6 +60,8 @@ def associate(scores: pd.DataFrame, traits: Mapping[str, Trait], design: Design)
         From `encode_sheet`, in the same row order. Missing values are left out trait by trait.
     design : Design
         The covariates that were removed from the data, and the groups that are the replicates.
+    others : int
+        How many further columns are tested apart from these. The best is picked among all.
 
     Returns
     -------
@@ -68,7 +70,7 @@ def associate(scores: pd.DataFrame, traits: Mapping[str, Trait], design: Design)
     """
     n, q = scores.shape
     # An emptied factor is no candidate for the best.
-    candidates = max(sum(np.ptp(column.to_numpy()) > 0 for _, column in scores.items()), 1)
+    candidates = max(sum(np.ptp(column.to_numpy()) > 0 for _, column in scores.items()) + others, 1)
     rows: list[tuple] = []
     # The normal scores are a copy, so with little memory they are made for a few factors at a time.
     for span in row_spans(q if traits else 0, n, cells=max(memory.budget() // _BYTES_PER_SCORE, 2**20)):

@@ -28,9 +28,7 @@ def top_by_view(results: Results, factor: str, count: int, every: bool = False) 
     """Return the positions of a factor's `count` largest loadings in each of its views, or in `every` one."""
     assert results.views is not None
     shares, loadings = results.views[results.factors.index], results.loadings[factor].to_numpy()
-    is_shown = (
-        shares[factor] > 0 if every else belongs(results.views, shares.columns)[:, shares.columns.get_loc(factor)]
-    )
+    is_shown = shares[factor] > 0 if every else belongs(results.views)[:, shares.columns.get_loc(factor)]
     ends = results.views["n_features"].cumsum()
     starts = ends - results.views["n_features"]
     return {view: starts[view] + largest(loadings[starts[view] : ends[view]], count) for view in shares.index[is_shown]}
