@@ -100,7 +100,7 @@ def _across(
         text = (
             f"Predicted {names[target]} in {counted(len(predicted), 'sample')} from "
             f"{listed([names[v] for v in sources])}. In held-out training samples, that has {error:.0%} of the squared "
-            "error of using each feature's mean."
+            "error of using each feature's mean, with all features on one scale."
         )
         if error > _HARDLY_BETTER:
             notes.warn("predicted view", f"{text} So the values say next to nothing about these samples.")

@@ -155,7 +155,7 @@ def _scanned_features(fit: Fit, dataset: Dataset) -> int:
     means, deviations = (fit.scaling.of_active(each) for each in (fit.mean, fit.scaling.deviations))
     # For a feature that is either zero or at one level, this is the share of the samples that detect it.
     shares = means**2 / (means**2 + deviations**2)
-    is_sparse = "share_detected" in dataset.view.quality and np.median(shares) < _SELDOM
+    is_sparse = any("share_detected" in view.quality for view in dataset.views) and np.median(shares) < _SELDOM
     return _SCANNED_IF_SPARSE if is_sparse else SCANNED[1]
 
 

@@ -114,9 +114,11 @@ def _side_by_side(views: tuple[View, ...], n: int) -> View:
     tiles = [Tile(view.matrix, np.asarray(view.rows), span) for view, span in zip(views, spans, strict=True)]
     matrix = tiled(tiles, (n, spans[-1].stop))
     ids = pd.Index(np.concatenate([qualified(view.name, view.feature_ids) for view in views]), name="feature")
-    if views[0].annotations is None:
+    if views[0].feature_names is None:
         return View(matrix, ids)
     names = np.concatenate([qualified(view.name, view.feature_names) for view in views])
+    if views[0].annotations is None:
+        return View(matrix, ids, names)
     # As text wherever the views' sheets disagree on a column's type.
     annotations = pd.concat([view.annotations.reset_index(drop=True) for view in views]).infer_objects()
     mixed = [name for name, column in annotations.items() if "mixed" in pd.api.types.infer_dtype(column)]

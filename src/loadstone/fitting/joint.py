@@ -53,8 +53,11 @@ class Joint(Method):
 
     def having_counted(self, scaled: Standardized, counts: list[int]) -> tuple[Self, int]:
         sizes = [part.columns.stop - part.columns.start for part in scaled.parts]
-        method = replace(self, view_of=np.repeat(np.arange(len(sizes)), sizes), counts=tuple(counts))
-        return method, sum(counts) if self.n_factors == "auto" else int(self.n_factors)
+        q, view_of = (
+            sum(counts) if self.n_factors == "auto" else int(self.n_factors),
+            np.repeat(range(len(sizes)), sizes),
+        )
+        return replace(self, view_of=view_of, counts=tuple(min(count, q) for count in counts)), q
 
     def for_features(self, columns: np.ndarray) -> Self:
         return replace(self, view_of=self.view_of[columns])
