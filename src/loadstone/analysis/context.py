@@ -1,6 +1,6 @@
 """What the report shows beside a fit: the other rules, a penalty's path, PCA, and measures of the samples."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -49,11 +49,14 @@ def context_tables(
         values, shown = (cells if matrix.axis == ROWS else cells.T for cells in parts)
     part = Dataset((View(as_matrix(values)),), dataset.design.take(subset.rows))
     alone = replace(part, design=part.design.of_full_rank())
-    tables = _counts(alone, count, method) | {"path": _path(alone, method, fit.n_factors, record)}
+    others = () if dataset.view.name else RULES[1:]  # the page has no place for them beside several views
+    tables = _counts(alone, count, method, others) | {"path": _path(alone, method, fit.n_factors, record)}
     with progress.task("Comparing with PCA"):
         pca, covered = _contrast_with_pca(fit, subset, part)
     rules, path = "The other rules" if count else "The spectrum, the rules", ", the path" * (tables["path"] is not None)
-    subset.announce(f"{rules} for the number of factors{path} and the contrast with PCA")
+    subset.announce(
+        f"{rules} for the number of factors{path} and the contrast with PCA" if others else "The contrast with PCA"
+    )
 
     record["pca"] = {name: getattr(pca, name) for name in ("pca_off_diagonal_rms", "factor_off_diagonal_rms")}
     record["pca"]["principal_angles"] = pca.principal_angles.tolist()
@@ -79,12 +82,12 @@ def attempt(step: str, check: Callable[[], T]) -> T | None:
         return None
 
 
-def _counts(part: Dataset, count: FactorCount | None, method: Method) -> dict[str, Any]:
+def _counts(part: Dataset, count: FactorCount | None, method: Method, names: Sequence[str]) -> dict[str, Any]:
     """Return the spectrum and each rule's count. Their notes would be of fits that the user did not ask for."""
     unheard = notes.collected()
     count = count or unheard(count_factors)(part, seed=method.seed, missing=method.missing)
     others = OtherRules(part.standardized().cached(), MOST_FACTORS, method.seed, count.n_factors)
-    counts = [count, *filter(None, (attempt(f"The {x} rule", partial(unheard(others.count), x)) for x in RULES[1:]))]
+    counts = [count, *filter(None, (attempt(f"The {x} rule", partial(unheard(others.count), x)) for x in names))]
     rules = [(each.method, each.n_factors, _AT_LIMIT if each.at_limit else each.note or "") for each in counts]
     ranks = pd.RangeIndex(1, len(count.eigenvalues) + 1, name="rank")
     return {

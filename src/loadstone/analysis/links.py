@@ -51,11 +51,11 @@ def link_tables(
     def associations(scores: pd.DataFrame, belonging: np.ndarray) -> pd.DataFrame:
         parts, has_view = [], belonging.any(axis=0)
         for columns, rows in own_samples(dataset, belonging):
-            own, questions = scores if len(columns) == len(has_view) else scores.iloc[:, columns], of_all
+            own, questions = scores if len(columns) == scores.shape[1] else scores.iloc[:, columns], of_all
             if rows is not None:
                 own, sheets = own.iloc[rows], (dataset.traits.iloc[rows], tables["quality"].iloc[rows])
                 questions = notes.collected()(_questions)(*sheets, outcomes, design.take(rows))[0]
-            others = np.count_nonzero(np.delete(has_view, columns))
+            others = int(np.delete(has_view, columns).sum())
             parts += [associate(own, traits, by, others).assign(source=source) for traits, by, source in questions]
         table = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
         # The groups explain whatever a trait of theirs does, and more. So their own column comes last, or first for a

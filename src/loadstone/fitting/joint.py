@@ -21,7 +21,7 @@ from loadstone.solvers.factors import FLOOR, Factors
 
 # The largest step of any factor's scores, in standard deviations. Beyond it, factors only turn within their sampling
 # error, towards any features that nearly repeat each other.
-_TOL = 2e-2
+_TOL, _ROUGH_TOL = 2e-2, 5e-2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -80,7 +80,7 @@ class Joint(Method):
 
     def refit(self, scaled: Standardized, q: int) -> Fit:
         alone = self._alone(scaled)
-        views, settled = self._settled(scaled, alone, first_factors(alone, scaled.Z.shape[0], q), _TOL, q)
+        views, settled = self._settled(scaled, alone, first_factors(alone, scaled.Z.shape[0], q), _ROUGH_TOL, q)
         return self._fitted(scaled, views, settled, q)
 
     def _room(self, part: Part) -> tuple[int, int, int]:
