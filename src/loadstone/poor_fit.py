@@ -29,6 +29,7 @@ class Cells:
     names: np.ndarray  # (k,)
     columns: np.ndarray  # (k,) where each is among the new samples' fitted features, or −1
     rows: np.ndarray  # (m,) where each cell is among the new samples
+    empty: np.ndarray  # where the view's empty droplets are among them
 
 
 def usual_misfit(scorer: Scorer, counts: np.ndarray, training_misfit: np.ndarray) -> np.ndarray:
@@ -40,6 +41,20 @@ def usual_misfit(scorer: Scorer, counts: np.ndarray, training_misfit: np.ndarray
     # Fewer features give a noisier mean square.
     extra = np.maximum(2 / np.maximum(counts - q, 1) - 2 / max(p - q, 1), 0.0)
     return (dof + 2) / max(n, 3) * upper_fence(training_misfit, _POOR_RATIO, _POOR_DEVIATIONS, extra)
+
+
+def empty_droplets(views: list[Cells], ids: pd.Index) -> np.ndarray:
+    """Return an (n,) mask of the barcodes that hold no cell, and tell of them."""
+    is_empty = np.zeros(len(ids), dtype=bool)
+    for cells in views:
+        is_empty[cells.empty] = True
+    if is_empty.any():
+        text = (
+            f"The matrix looks unfiltered: {is_empty.sum():,} of {counted(len(ids), 'barcode')} are empty droplets, "
+            "whose scores mean nothing. With --misfit, poor_fit flags them."
+        )
+        notes.warn("empty droplets", text)
+    return is_empty
 
 
 def batch_allowance(misfits: np.ndarray, training_misfit: np.ndarray) -> float:

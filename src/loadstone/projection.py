@@ -16,15 +16,24 @@ from loadstone.fitting.bridges import Bridges
 from loadstone.fitting.scorer import Scorer
 from loadstone.labelled_matrix import LabelledMatrix, cells_of
 from loadstone.matrix import Matrix, as_matrix
-from loadstone.matrix.products import COLUMNS
+from loadstone.matrix.products import COLUMNS, ROWS
 from loadstone.matrix.tiles import Tile, tiles_of
 from loadstone.memory import require_memory
 from loadstone.model.orientation import factor_names
 from loadstone.numerics.arrays import symmetric_root
 from loadstone.numerics.devices import Array, like, namespace
 from loadstone.numerics.frames import are_views
-from loadstone.poor_fit import Cells, batch_allowance, shared_departures, strangers_among, usual_misfit, warn_of_poor
+from loadstone.poor_fit import (
+    Cells,
+    batch_allowance,
+    empty_droplets,
+    shared_departures,
+    strangers_among,
+    usual_misfit,
+    warn_of_poor,
+)
 from loadstone.preprocessing.counterparts import LEAST_OVERLAP, counterparts
+from loadstone.preprocessing.droplets import called_cells
 from loadstone.preprocessing.feature_keys import FeatureKeys
 from loadstone.preprocessing.recognition import FEWEST_FEATURES
 from loadstone.preprocessing.same_scale import on_same_scale
@@ -101,7 +110,8 @@ class Projector:
 
         usual = training["misfit"].to_numpy()
         views_of_cells = new.cells if len(usual) >= _FEWEST_CELLS else []
-        allowance = batch_allowance(misfits, usual) if views_of_cells else 1.0
+        is_empty = empty_droplets(views_of_cells, ids)
+        allowance = batch_allowance(misfits[~is_empty], usual) if views_of_cells else 1.0
         poor = misfits > allowance * usual_misfit(scorer, counts, usual)
         is_stranger, shared = np.zeros(len(ids), dtype=bool), ""
         if misfit and views_of_cells:
@@ -113,9 +123,9 @@ class Projector:
             shared = shared_departures(
                 completed, scorer.factors, poor, dataset.view.feature_names[scorer.scaling.active]
             )
-        warn_of_poor(ids, misfits, poor & ~is_stranger, shared)
+        warn_of_poor(ids, misfits, poor & ~is_stranger & ~is_empty, shared)
         if misfit:
-            table["misfit"], table["poor_fit"] = misfits, poor | is_stranger
+            table["misfit"], table["poor_fit"] = misfits, poor | is_stranger | is_empty
         return table
 
     def correct(self, new_data: Any, results: Results, removed: list[str], **reading: Any) -> dict[str, LabelledMatrix]:
@@ -168,7 +178,7 @@ class Projector:
                 )
             if own:
                 columns = np.where(own.columns < 0, -1, own.columns + sum(map(len, positions)))
-                cells.append(replace(own, rows=rows, columns=columns))
+                cells.append(replace(own, rows=rows[own.rows], empty=rows[own.empty], columns=columns))
             views.append(replace(view, name=name, rows=rows) if is_joint else view)
             positions.append(span.start + fitted)
         fitted = np.concatenate(positions)
@@ -206,7 +216,7 @@ def _as_fitted(
     # A matrix cannot reorder its columns without a copy, so the model takes on their order.
     order = present[np.argsort(sources[present])]
     preprocessing, whole = stored.take(order), as_matrix(profiles.values)
-    raw, has_gaps = on_same_scale(preprocessing, whole.take(sources[order], COLUMNS), profiles.sample_ids)
+    raw, found = on_same_scale(preprocessing, whole.take(sources[order], COLUMNS), profiles.sample_ids)
     matrix, depths = preprocessing.apply(raw)
     fitted, used = (
         (np.cumsum(stored.analysed) - 1)[order[preprocessing.analysed]],
@@ -214,12 +224,18 @@ def _as_fitted(
     )
     names = display_names(profiles.feature_annotations.set_axis(profiles.feature_ids))
     view = View(matrix, preprocessing.keys.ids[preprocessing.analysed], names[used])
-    if has_gaps or not _holds_cells(stored, scaling):
+    if found.n_gaps or not _holds_cells(stored, scaling):
         return view, fitted, None
     genes = np.union1d(used, np.flatnonzero(pd.Index(keys.ids).isin(() if stored.silent is None else stored.silent)))
     values, columns = whole.take(genes, COLUMNS), np.where(np.isin(genes, used), np.searchsorted(used, genes), -1)
     values = values if stored.transform == "none" else preprocessing.logged(values, depths)
-    return view, fitted, Cells(values=values, names=names[genes], columns=columns, rows=np.arange(whole.shape[0]))
+    is_cell = called_cells(raw, found, profiles.sample_ids)[0]
+    rows, empty = np.flatnonzero(is_cell), np.flatnonzero(~is_cell)
+    return (
+        view,
+        fitted,
+        Cells(values=values.take(rows, ROWS), names=names[genes], columns=columns, rows=rows, empty=empty),
+    )
 
 
 def _holds_cells(stored: Preprocessing, scaling: Scaling) -> bool:

@@ -63,6 +63,15 @@ def test_droplets_are_listed_and_change_nothing(tmp_path):
     assert analysis.findings["text"].str.contains("1,500 of 1,750 barcodes as empty droplets").any()
 
 
+def test_projected_droplets_are_flagged():
+    X = with_droplets(cells := studies.cells((200, 150, 50), depth=2)[0], (1000, 10))
+    with pytest.warns(ls.LoadstoneWarning, match="1,000 of 1,400 barcodes are empty") as told:
+        flags = ls.analyze(cells, n_splits=0).project(X, misfit=True)["poor_fit"]
+    assert flags[400:].all()
+    assert flags[:400].mean() < 0.03
+    assert not any("reference lacks" in str(each.message) for each in told)
+
+
 def test_the_genes_decide_for_the_antibodies_too():
     X = with_droplets(CELLS, (600, 30))
     antibodies = pd.DataFrame(np.random.default_rng(0).poisson(30, (len(X), 25)), X.index).add_prefix("ab")

@@ -24,16 +24,14 @@ _UNLIKE = 8.0  # standard errors; the statistic has a long tail
 
 
 def droplets_with_cells(raw: Matrix, found: Survey, ids: pd.Index, min_counts: float | None) -> np.ndarray:
-    """Return an (n,) mask of the samples to keep, and set aside the others. Only unfiltered data cost a pass."""
+    """Return an (n,) mask of the samples to keep, and set aside the others. Only unfiltered data cost passes."""
     totals = found.samples.total
     if min_counts is not None:
         kept, reason = totals >= min_counts, f"under {min_counts:,.0f} counts"
         text = f"Set aside {counted(int((~kept).sum()), 'sample')} with {reason}, as asked."
-    elif (knee := _knee(found, ids)) is None:
-        return np.ones(len(ids), dtype=bool)
     else:
-        small = (totals > _AMBIENT) & (totals < knee) & _unlike_ambient(raw, totals)
-        kept, reason = (totals >= knee) | small, "an empty droplet"
+        (kept, knee), reason = called_cells(raw, found, ids), "an empty droplet"
+        small = kept & (totals < knee)
         others = f", and {small.sum():,} with fewer that are unlike the ambient RNA" * bool(small.any())
         text = (
             f"Set aside {(~kept).sum():,} of {counted(len(ids), 'barcode')} as empty droplets, since the matrix looks "
@@ -44,6 +42,14 @@ def droplets_with_cells(raw: Matrix, found: Survey, ids: pd.Index, min_counts: f
         notes.tell(notes.Note("step", text, "warning" if min_counts is None else "remark"))
         notes.set_aside(reason, samples=ids[~kept])
     return np.asarray(kept)
+
+
+def called_cells(raw: Matrix, found: Survey, ids: pd.Index) -> tuple[np.ndarray, float]:
+    """Return an (n,) mask of the cells, and the total from which all are. Filtered data are all cells, from 0."""
+    if (knee := _knee(found, ids)) is None:
+        return np.ones(len(ids), dtype=bool), 0.0
+    totals = found.samples.total
+    return (totals >= knee) | ((totals > _AMBIENT) & _unlike_ambient(raw, totals)), knee
 
 
 def _knee(found: Survey, ids: pd.Index) -> float | None:

@@ -15,8 +15,8 @@ _ENOUGH_VALUES = 20  # to judge by; fewer may all be small, or all be whole, by 
 _FEW_NEGATIVE = 0.05  # of the values, where training had none
 
 
-def on_same_scale(stored: Preprocessing, raw: Matrix, sample_ids: pd.Index) -> tuple[Matrix, bool]:
-    """Return `raw` with its negatives and zeros read as in training, and whether it has gaps. Refuse another scale.
+def on_same_scale(stored: Preprocessing, raw: Matrix, sample_ids: pd.Index) -> tuple[Matrix, Survey]:
+    """Return `raw` with its negatives and zeros read as in training, and its survey. Refuse another scale.
 
     `raw` holds the features of `stored`. The tests ignore which feature has which value. So an odd sample on the
     right scale is left to be flagged.
@@ -35,7 +35,7 @@ def on_same_scale(stored: Preprocessing, raw: Matrix, sample_ids: pd.Index) -> t
             f"These data are not on the scale of the training data: {difference}. Give them as the training file had "
             "them, before Loadstone's own transform, or fit a model to data of this kind."
         )
-    return raw, found.n_gaps > 0
+    return raw, found
 
 
 def _other_kind(stored: Preprocessing, found: Survey) -> str | None:
