@@ -15,6 +15,7 @@ SUITES = (
     "checks",
     "grades",
     "groups",
+    "cells",
     "hidden",
     "views",
     "pipeline",
