@@ -43,17 +43,19 @@ def accuracy(places: Any, labels: pd.Series) -> float:
     return float(pd.Series(votes == codes).groupby(codes).mean().mean())
 
 
-def strangers(cells: Any, label: str, share: float = 0.75) -> tuple[float, float, tuple[str, ...]]:
-    """Fit a `share` of the cells of the other types, and project all the rest.
+def strangers(cells: Any, label: str, seed: int = 0) -> tuple[float, float, tuple[str, ...]]:
+    """Fit the other types of a random half of the cells, and project the other half.
 
     Return the shares of the strangers and of the others that are flagged, and the genes that are named first.
     """
     is_stranger = (cells.obs["subpop"] == label).to_numpy()
-    is_known = ~is_stranger & (np.random.default_rng(0).random(len(cells)) < share)
+    is_new = np.random.default_rng(seed).random(len(cells)) < 0.5
     with notes.collected() as told:
-        flags = ls.analyze(cells[is_known].copy(), n_splits=0).project(cells[~is_known].copy(), misfit=True)["poor_fit"]
+        flags = ls.analyze(cells[~is_new & ~is_stranger].copy(), n_splits=0).project(cells[is_new].copy(), misfit=True)[
+            "poor_fit"
+        ]
     genes = next((note.features for note in told if note.kind == "strangers"), ())
-    return flags[is_stranger[~is_known]].mean(), flags[~is_stranger[~is_known]].mean(), genes
+    return flags[is_stranger[is_new]].mean(), flags[~is_stranger[is_new]].mean(), genes
 
 
 def fit_alone(cells: Any, q: int) -> np.ndarray:

@@ -71,15 +71,11 @@ def batch_allowance(misfits: np.ndarray, training_misfit: np.ndarray) -> float:
     return max(ratio, 1.0)
 
 
-def strangers_among(
-    cells: Cells, expected: Prediction, embedding: np.ndarray, misfits: np.ndarray, ids: pd.Index
-) -> np.ndarray:
+def strangers_among(cells: Cells, expected: Prediction, embedding: np.ndarray, ids: pd.Index) -> np.ndarray:
     """Return the positions of the cells of types that the reference lacks, and name each type's genes."""
     rows, is_fitted = cells.rows, cells.columns >= 0
     right, variances = expected.right[cells.columns] * is_fitted[:, None], expected.variances[cells.columns] * is_fitted
-    found = find_strangers(
-        cells.values, Prediction(expected.left[rows], right, variances), embedding[rows], misfits[rows]
-    )
+    found = find_strangers(cells.values, Prediction(expected.left[rows], right, variances), embedding[rows])
     for each in found[:_SETS_TOLD]:
         genes, members = cells.names[each.features], ids[rows[each.samples]]
         text = (

@@ -118,7 +118,7 @@ class Projector:
             predictors = np.hstack([completed.times(scorer.factors.score_map()), dataset.design.columns])
             expected = scorer.prediction(scorer.factors, predictors)
             for cells in views_of_cells:
-                is_stranger[strangers_among(cells, expected, scores * weights, misfits, ids)] = True
+                is_stranger[strangers_among(cells, expected, scores * weights, ids)] = True
         elif misfit:
             shared = shared_departures(
                 completed, scorer.factors, poor, dataset.view.feature_names[scorer.scaling.active]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loadstone.matrix import Matrix, products
-from loadstone.matrix.products import COLUMNS, ROWS
+from loadstone.matrix.products import COLUMNS
 from loadstone.numerics.arrays import largest, row_squares
 from loadstone.numerics.outliers import robust_deviation
 from loadstone.observations.working import Prediction
@@ -18,14 +18,20 @@ from loadstone.solvers.spectrum import principal_axes
 
 FEWEST_STRANGERS = 4
 
-_CLUSTERED, _WORST = 3_000, 1_000  # cells at large, and cells that fit worst; any others join the nearest cluster
+_CLUSTERED, _WORST = (
+    3_000,
+    1_000,
+)  # cells at large, and cells far out on the residuals' axes; any others join the nearest cluster
 _GENES, _AXES, _LEAVES = 400, 12, 48  # of the residuals that are clustered
 _TRACE = 0.05  # reads a cell, added to both sides of a ratio
 _WELL_MEASURED = 500  # genes, which show how far the batch is from the reference
 _FOLD = 1.6  # a marker is at least so many times as high as expected
 _BATCH_DEVIATIONS = 3.5  # of the well-measured genes' log ratios: only what a marker has beyond that counts
 _SURE = 4.0  # standard errors
+_MOST_TELLING = 300  # cells; more would only show the reference's own errors
 _STRANGE, _ONE_GENE = 5.0, 2.0  # squared distances in units of a cell's noise; it takes three genes, and not the sex
+_RARE, _CROWDED = 25.0, 2.5  # a squared score that under 4% of the reference can have; times their greatest share
+_IF_CROWDED = 0.4  # of that distance is enough where the reference has only a trace of the cells
 _MEMBER = 0.5  # of the strange cluster's departure
 _NAMED = 10
 
@@ -59,12 +65,14 @@ class _Clusters:
         """
         (seen, expected), size = self.means(chosen), self.sizes @ chosen
         variances = np.maximum(chosen @ self.squares / size - (seen - _TRACE) ** 2, np.minimum(allowed * expected, 1))
-        is_marker = (seen > _FOLD * expected) & (seen - allowed * expected > _SURE * np.sqrt(variances / size))
+        is_marker = (seen > _FOLD * expected) & (
+            seen - allowed * expected > _SURE * np.sqrt(variances / min(size, _MOST_TELLING))
+        )
         # Twice the root of a count has a standard deviation of 1.
         return np.asarray(2 * (np.sqrt(seen) - np.sqrt(allowed * expected)) * is_marker)
 
 
-def find_strangers(values: Matrix, expected: Prediction, embedding: np.ndarray, misfits: np.ndarray) -> list[Strangers]:
+def find_strangers(values: Matrix, expected: Prediction, embedding: np.ndarray) -> list[Strangers]:
     """Return the sets of strangers among n cells, the most distinct first.
 
     Parameters
@@ -74,26 +82,26 @@ def find_strangers(values: Matrix, expected: Prediction, embedding: np.ndarray, 
     expected : Prediction
         What the cells' own scores predict of those.
     embedding : (n, q) array
-    misfits : (n,) array
     """
-    if len(misfits) < FEWEST_STRANGERS:
+    if len(embedding) < FEWEST_STRANGERS:
         return []
-    # Evenly by misfit, so that the cells' order decides nothing; and the worst, so that a rare type is there.
-    order = np.argsort(-misfits, kind="stable")
+    values = values.adjusted(dtype="float32").cached()
+    read = _single_read(values)
+    along = _residual_axes(values, expected, _TRACE * read**2)
+    # Evenly, so that the cells' order decides nothing; and the farthest, so that a rare type is there.
+    order = np.argsort(-row_squares(along), kind="stable")
     rows = np.union1d(order[:_WORST], order[np.linspace(0, len(order) - 1, _CLUSTERED).astype(np.intp)])
-    part = values.take(rows, ROWS).adjusted(dtype="float32").cached()
-    read = _single_read(part)
-    along = _residual_axes(values, part, rows, expected, _TRACE * read**2)
     labels, branches = _clustered(np.hstack([embedding, along]), rows)
 
-    members = (labels[rows, None] == np.arange(branches.shape[1])).astype(np.float32)
-    squares = part.mapped(_squared, np.full(len(rows), read)).t_times(members).T
-    means = members.T @ expected.left[rows] @ expected.right.T / read
-    clusters = _Clusters(members.sum(axis=0), part.t_times(members).T / read, squares, means)
-    centres = members.T @ embedding[rows] / np.maximum(clusters.sizes, 1)[:, None]
+    members = (labels[:, None] == np.arange(branches.shape[1])).astype(np.float32)
+    squares = values.mapped(_squared, np.full(len(labels), read)).t_times(members).T
+    means = members.T @ expected.left @ expected.right.T / read
+    clusters = _Clusters(members.sum(axis=0), values.t_times(members).T / read, squares, means)
+    centres = members.T @ embedding / np.maximum(clusters.sizes, 1)[:, None]
+    scores = members.T @ expected.left[:, : embedding.shape[1]]
     return [
         Strangers(np.flatnonzero(leaves[labels]), largest(markers, _NAMED))
-        for leaves, markers in _strange_branches(clusters, branches, centres)
+        for leaves, markers in _strange_branches(clusters, branches, centres, scores)
     ]
 
 
@@ -109,17 +117,15 @@ def _squared(values: np.ndarray, units: np.ndarray) -> np.ndarray:
     return np.square(values / units)
 
 
-def _residual_axes(values: Matrix, part: Matrix, rows: np.ndarray, expected: Prediction, trace: float) -> np.ndarray:
-    """Return all cells' places on the leading axes of the residuals of `part`, which holds the `rows`."""
-    scales = 1 / np.sqrt(expected.variances + trace)
-    residuals = part.adjusted(left=expected.left[rows], right=expected.right, columns=scales)
-    sums, squares = residuals.compute(products.t_times(np.ones((len(rows), 1))), products.column_squares())
-    genes = np.sort(largest(squares - sums[:, 0] ** 2 / len(rows), _GENES))
-    residuals = residuals.take(genes, COLUMNS).adjusted(right=sums[genes] / len(rows)).dense().cached()
-    variances, axes = principal_axes(residuals, len(rows), min(_AXES, len(rows) - 1, len(genes)), tol=0.01)
-    weights = np.zeros((values.shape[1], len(variances)))
-    weights[genes] = axes * scales[genes, None] / np.sqrt(np.maximum(variances, 1e-30))
-    return np.asarray(values.times(weights) - expected.left @ (expected.right.T @ weights))
+def _residual_axes(values: Matrix, expected: Prediction, trace: float) -> np.ndarray:
+    """Return the cells' places on the leading axes of the residuals, in the genes in which those vary most."""
+    n, scales = values.shape[0], 1 / np.sqrt(expected.variances + trace)
+    residuals = values.adjusted(left=expected.left, right=expected.right, columns=scales)
+    sums, squares = residuals.compute(products.t_times(np.ones((n, 1))), products.column_squares())
+    genes = np.sort(largest(squares / n - np.square(sums[:, 0] / n), _GENES))
+    residuals = residuals.take(genes, COLUMNS).adjusted(right=sums[genes] / n).cached()
+    variances, axes = principal_axes(residuals, n, min(_AXES, n - 1, len(genes)), tol=0.01)
+    return np.asarray(residuals.times(axes / np.sqrt(np.maximum(variances, 1e-30))))
 
 
 def _clustered(places: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -145,8 +151,13 @@ def _clustered(places: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.nda
     return vq(places, centres)[0], np.array(list(branches.values()))
 
 
-def _strange_branches(clusters: _Clusters, branches: np.ndarray, centres: np.ndarray) -> list[tuple]:
-    """Return the (k,) leaves and the (p,) markers of each set of strangers. `centres` are the leaves' (k, q) places."""
+def _strange_branches(
+    clusters: _Clusters, branches: np.ndarray, centres: np.ndarray, scores: np.ndarray
+) -> list[tuple]:
+    """Return the (k,) leaves and the (p,) markers of each set of strangers.
+
+    `centres` are the leaves' (k, q) mean places in the embedding, and `scores` their sums of scores of unit variance.
+    """
     sizes = clusters.sizes
     seen, expected = clusters.means(sizes > 0)
     well = largest(expected, min(_WELL_MEASURED, len(expected) // 2))
@@ -160,8 +171,12 @@ def _strange_branches(clusters: _Clusters, branches: np.ndarray, centres: np.nda
     allowed = [fold * np.maximum(np.divide(*clusters.means(others)), 1) for others in unlike]
     markers = list(map(clusters.markers, branches, allowed))
     distances = np.minimum(np.square(markers), _ONE_GENE).sum(axis=1)
+    # Scores have unit variance, so at most a share 1 / z² of the reference can lie as far out as z.
+    far = row_squares(branches @ scores / (branches @ sizes)[:, None])
+    is_crowded = (far > _RARE) & (far * (branches @ sizes) > _CROWDED * sizes.sum())
+    is_strange = distances > _STRANGE * (1 + spread) * np.where(is_crowded, _IF_CROWDED, 1)
     found, is_free = [], sizes > 0
-    for k in np.argsort(-distances, kind="stable")[: np.count_nonzero(distances > _STRANGE * (1 + spread))]:
+    for k in largest(distances * is_strange, len(distances)):
         if 2 * sizes @ (branches[k] & is_free) <= sizes @ branches[k]:
             continue
         weights = markers[k] / np.sqrt(sum(clusters.means(branches[k])))
@@ -170,7 +185,10 @@ def _strange_branches(clusters: _Clusters, branches: np.ndarray, centres: np.nda
         is_like = [
             each >= _MEMBER * sizes * (branches[k] @ each) / (branches[k] @ sizes) for each in (levels, departures)
         ]
-        if sizes @ (leaves := is_like[0] & is_like[1] & is_free) >= FEWEST_STRANGERS:
+        # A faint departure tells leaves apart less well than their far scores do.
+        middle = branches[k] @ scores / (branches[k] @ sizes)
+        is_beside = is_crowded[k] & (scores @ middle > _MEMBER * sizes * far[k])
+        if sizes @ (leaves := ((is_like[0] & is_like[1]) | is_beside) & is_free) >= FEWEST_STRANGERS:
             found.append((leaves, markers[k]))
             is_free = is_free & ~leaves
     return found
