@@ -46,7 +46,7 @@ def accuracy(places: Any, labels: pd.Series) -> float:
 def strangers(cells: Any, label: str, seed: int = 0) -> tuple[float, float, tuple[str, ...]]:
     """Fit the other types of a random half of the cells, and project the other half.
 
-    Return the shares of the strangers and of the others that are flagged, and the genes that are named first.
+    Return the shares of the strangers and of the others that are flagged, and the genes of the largest set.
     """
     is_stranger = (cells.obs["subpop"] == label).to_numpy()
     is_new = np.random.default_rng(seed).random(len(cells)) < 0.5
@@ -54,7 +54,8 @@ def strangers(cells: Any, label: str, seed: int = 0) -> tuple[float, float, tupl
         flags = ls.analyze(cells[~is_new & ~is_stranger].copy(), n_splits=0).project(cells[is_new].copy(), misfit=True)[
             "poor_fit"
         ]
-    genes = next((note.features for note in told if note.kind == "strangers"), ())
+    sets = sorted((note for note in told if note.kind == "strangers"), key=lambda note: len(note.samples))
+    genes = sets[-1].features if sets else ()
     return flags[is_stranger[is_new]].mean(), flags[~is_stranger[is_new]].mean(), genes
 
 

@@ -89,10 +89,12 @@ def _batches(cells: Any, analysis: ls.Analysis) -> None:
 
 
 def _strangers(cells: dict[str, Any], analyses: dict[str, ls.Analysis]) -> None:
-    table = Table("Types left out of pbmc_facs", "Type", "Strangers flagged", "Others flagged", "Genes named")
+    title = f"Types left out of pbmc_facs: the worst of {_DRAWS} splits"
+    table = Table(title, "Type", "Strangers flagged", "Others flagged", "Genes named in the last")
     for label in measure.LEFT_OUT:
-        found, others, genes = measure.strangers(cells["pbmc_facs"], label)
-        table.row(label, f"{found:.0%}", f"{others:.1%}", ", ".join(genes[:5]))
+        splits = (measure.strangers(cells["pbmc_facs"], label, seed) for seed in range(_DRAWS))
+        found, others, genes = zip(*splits, strict=True)
+        table.row(label, f"{min(found):.0%}", f"{max(others):.1%}", ", ".join(genes[-1][:4]))
     table = Table("One study projected on the other", "New cells", "Share of each type that is flagged")
     for reference, name in (("kang_ifnb", "pbmc_facs"), ("pbmc_facs", "kang_ifnb")):
         flags = analyses[reference].project(cells[name], misfit=True)["poor_fit"]
