@@ -47,6 +47,9 @@ nav:
   - glossary.md
   - Recipes:
       - recipes/bulk-rna-seq.md
+      - recipes/hidden-covariates.md
+      - recipes/eqtl.md
+      - recipes/from-r.md
       - recipes/methylation.md
       - recipes/proteomics.md
       - recipes/several-omics.md
@@ -71,6 +74,7 @@ nav:
       - internals/checks.md
       - internals/links.md
       - internals/cells.md
+      - internals/protection.md
 
       - internals/saving.md
       - architecture.md
@@ -81,5 +85,6 @@ nav:
       - benchmarks/checks.md
       - benchmarks/gaps.md
       - benchmarks/views.md
+      - benchmarks/hidden-covariates.md
 
       - benchmarks/truth.md

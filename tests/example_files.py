@@ -32,5 +32,7 @@ def write_example_files(folder):
 
     logs = logged(N, 80)[0]
     write(1 / (1 + 2 ** (8 - logs)), "betas.tsv")
+    places = pd.DataFrame({"#chr": "chr1", "start": np.arange(80), "end": np.arange(80) + 1, "gene_id": logs.columns})
+    places.join(logs.T, on="gene_id").to_csv(folder / "expression.bed.gz", sep="\t", index=False)
     proteins = (2 ** (logs + 15)).where(logs > 6, 0).T.add_prefix("LFQ intensity ")
     proteins.rename_axis("Protein IDs").to_csv(folder / "proteinGroups.txt", sep="\t", float_format="%.0f")

@@ -25,7 +25,7 @@ DECIMAL = r"-?\d+\.\d+"
 
 
 def blocks_of(page):
-    kinds = "python|text|sh" if re.match("docs/(tutorial|recipes/(?!hidden|eqtl|from-r))", page) else "python|text"
+    kinds = "python|text|sh" if re.match("docs/(tutorial|recipes/)", page) else "python|text"
     return re.findall(rf"^```({kinds})\n(.*?)^```", TEXTS[page], re.M | re.S)
 
 
