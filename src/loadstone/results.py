@@ -111,6 +111,11 @@ class Results:
         return not np.allclose(self.factor_covariance, np.eye(self.n_factors))
 
     @property
+    def covariate_notes(self) -> list[str]:
+        """How `covariates` differs from the scores."""
+        return list(self.notes.loc[self.notes["kind"] == "covariates.tsv", "text"])
+
+    @property
     def findings(self) -> DataFrame:
         """The kind and text of what the checks found, and then of the warnings, whose kind is "warning"."""
         found, warned = (self.notes[self.notes["level"] == level] for level in ("finding", "warning"))

@@ -114,9 +114,10 @@ def test_a_factor_that_is_nearly_the_trait_is_called_inseparable():
 
 def test_a_trait_that_acts_through_a_factor_is_said_to_lose_its_discoveries():
     X, sheet, *_ = study(3, share=0.0)
-    assert "cannot be told apart" in said(ls.analyze(X, samples=sheet, protect="group", **QUICK), "trait along factors")
+    assert "discoveries fall" in said(ls.analyze(X, samples=sheet, protect="group", **QUICK), "trait along factors")
     X, sheet, *_ = study(3, pull=0.0)
-    assert "warning" not in set(ls.analyze(X, samples=sheet, protect="group", **QUICK).findings["kind"])
+    kinds = set(ls.analyze(X, samples=sheet, protect="group", **QUICK).findings["kind"])
+    assert not kinds & {"warning", "trait along factors"}
 
 
 def test_a_factor_that_the_trait_hides_under_the_noise_line_is_counted():
@@ -189,13 +190,20 @@ def test_no_factor_is_an_ordinary_case(tmp_path):
         ({"protect": "group", "covariates": "site"}, "protected trait 'group' is confounded with 'site'"),
         ({"protect": "group", "controls": ["x"]}, "None of the controls"),
         ({"protect": "group", "controls": "g1,g2"}, "2 control features"),
+        ({"protect": "rare"}, "a value in only 2 of 60"),
         ({"controls": ["g1"]}, "--protect"),
     ],
 )
 def test_what_cannot_be_protected_is_refused(options, message):
     X, sheet, *_ = study(7)
+    sheet["rare"] = [1.5, 2.5, *[np.nan] * 58]
     with pytest.raises(ls.InputError, match=message):
         ls.analyze(X, samples=sheet.assign(site=sheet["group"] + sheet["batch"]), **options, **QUICK)
+
+
+def test_the_quick_route_takes_values_and_not_a_name():
+    with pytest.raises(ls.InputError, match="a value for each sample"):
+        ls.hidden_covariates(study()[0], "group")
 
 
 def test_the_file_of_covariates_is_safe_for_a_removed_trait(tmp_path):
@@ -209,10 +217,11 @@ def test_the_file_of_covariates_is_safe_for_a_removed_trait(tmp_path):
     assert_calibrated(p_values(X, sheet, table.iloc[:, 1:]), direct)
 
 
-def test_the_file_of_covariates_leaves_out_a_cluster_of_genes():
-    X, *_ = study(9, n=200, p=100, share=0.0)
+@pytest.mark.parametrize(("p", "size"), [(100, 6), (3000, 20)])
+def test_the_file_of_covariates_leaves_out_a_cluster_of_genes(p, size):
+    X, *_ = study(9, n=200, p=p, share=0.0)
     rng = np.random.default_rng(0)
-    X.iloc[:, :6] = rng.binomial(2, 0.4, (200, 1)) + rng.normal(0, 0.2, (200, 6))  # one variant moves them all
+    X.iloc[:, :size] = rng.binomial(2, 0.4, (200, 1)) + rng.normal(0, 0.2, (200, size))  # one variant moves them all
     analysis = ls.analyze(X, **QUICK)
     assert (analysis.n_factors, analysis.covariates.columns.tolist()) == (3, ["F1", "F2"])
-    assert "leaves out F3" in said(analysis, "covariates.tsv")
+    assert "leaves out F3" in " ".join(analysis.covariate_notes)

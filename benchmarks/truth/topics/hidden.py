@@ -55,6 +55,6 @@ ROWS = [
     Row(
         "flu",
         "Infection acts through factors, and the run must say so",
-        partial(_warns, "time", "cannot be told apart"),
+        partial(_warns, "time", "along the hidden factors"),
     ),
 ]

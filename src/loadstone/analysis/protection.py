@@ -119,12 +119,12 @@ def _tell_of(name: str, figures: dict[str, Any], dataset: Dataset, is_assumed: b
             f"these scores finds little, and without them any difference may be the factors' and not that of {name}.",
         )
     elif (before := figures["hits_before"]) >= _MANY_HITS and figures["hits_after"] < _FEW_LEFT * before:
-        notes.warn(
-            "trait along factors",
-            f"Most of what differs with {name} cannot be told apart from the hidden factors: beside them "
-            f"{before:,} discoveries fall to {figures['hits_after']:,}. Either a batch goes with {name}, or it acts "
-            "through those factors. If the design rules out such a batch, test without the factors that go with it.",
+        text = (
+            f"Most of what differs with {name} lies along the hidden factors: beside them {before:,} discoveries fall "
+            f"to {figures['hits_after']:,}. That is right if a batch goes with {name}. If it acts through a factor "
+            "instead, which only the study's design can tell, leave that factor out of the test."
         )
+        notes.tell(notes.Note("trait along factors", text, "finding"))
     if figures["is_of_groups"]:  # the tests then overstate their evidence, and with it the share that is affected
         unit = dataset.design.group_name or "group"
         notes.warn(

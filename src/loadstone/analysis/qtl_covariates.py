@@ -13,7 +13,8 @@ from loadstone.fitting.protection import shared_with_covariates
 from loadstone.model.orientation import factor_names
 
 # A factor with half of its information in so few features would take their own effects, such as an eQTL, for its own.
-_FEW_FEATURES = 5
+# Of a whole genome, one locus can hold more of them: a two-hundredth of the features, within these bounds.
+_FEW_FEATURES, _FEW_SHARE = (5, 20), 0.005
 
 
 def covariate_table(fit: Fit, dataset: Dataset, adjusted: Adjustment, diagnosis: Diagnosis) -> pd.DataFrame:
@@ -27,13 +28,13 @@ def covariate_table(fit: Fit, dataset: Dataset, adjusted: Adjustment, diagnosis:
             "gives false hits. For such a test use covariates.tsv, or fit again with --protect."
         )
         notes.remark("covariates.tsv", text)
-    is_local = diagnosis.carrying_features <= _FEW_FEATURES
+    is_local = diagnosis.carrying_features <= np.clip(_FEW_SHARE * len(fit.loadings), *_FEW_FEATURES)
     if local := list(np.delete(names, fit.emptied)[np.delete(is_local, fit.emptied)]):
         text = (
             f"covariates.tsv leaves out {listed(local)}, which rest{'s' * (len(local) == 1)} on a few features and "
             "would erase those features' own effects, such as eQTLs."
         )
-        notes.tell(notes.Note("covariates.tsv", text, "finding"))
+        notes.remark("covariates.tsv", text)
     factors = pd.DataFrame(scores[:, ~is_local], dataset.sample_ids, names[~is_local])
     table = pd.concat([*(each.as_numbers(dataset.traits[each.name]) for each in known), factors], axis=1)
     labels: dict[str, None] = {}

@@ -39,6 +39,7 @@ def show_fit(results: Results, folder: Path, report: Path | None) -> None:
     findings = results.findings[results.findings["kind"] != "warning"]
     is_module = findings["kind"] == "residual module"
     _section(out, "Findings", findings.loc[~is_module | (is_module.cumsum() <= _MODULES_SHOWN), "text"])
+    _section(out, "For tests of single features", results.covariate_notes)
     _section(out, "Warnings", cautions, "yellow")
     out.print(plain(f"Tables: {folder}"), soft_wrap=True)
     if report:

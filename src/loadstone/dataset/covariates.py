@@ -15,6 +15,7 @@ from loadstone.errors import InputError, counted, examples
 from loadstone.numerics.devices import on_host
 from loadstone.numerics.frames import as_pandas
 
+_FEWEST_KNOWN = 4  # samples: two for a mean and an effect, and two for the noise
 _CONFOUNDED = 1e-7  # a column with less than this share of its length outside the earlier ones adds nothing
 _SWAMPS = 0.85  # of a covariate's variance, in one sample
 
@@ -71,6 +72,11 @@ class Coding:
             )
         for name, values in traits.items():
             known = values.notna().to_numpy()
+            if known.sum() < min(n, _FEWEST_KNOWN):
+                raise InputError(
+                    f"The protected trait {name!r} has a value in only {known.sum():,} of {counted(n, 'sample')}. "
+                    "Check its column of the sheet."
+                )
             trait = _learn(values[known].infer_objects(), name, is_protected=True)
             coding, own = Coding((*coding.covariates, trait)), np.full((n, len(trait.centre)), np.nan)
             own[known] = trait.columns(values[known])
@@ -183,6 +189,8 @@ def in_sample_order(table: Any, n: int, sample_ids: Any, what: str = "covariates
     """Return a table of `what` as a DataFrame with text column names, in the order of the samples."""
     import pandas as pd
 
+    if np.isscalar(table):
+        raise InputError(f"The {what} must hold a value for each sample, as sheet[{table!r}] does, and not a name.")
     table = {name: on_host(x) for name, x in table.items()} if isinstance(table, dict) else on_host(table)
     frame = pd.DataFrame(as_pandas(table)).infer_objects().rename(columns=str)
     if frame.columns.has_duplicates:
