@@ -217,6 +217,14 @@ def test_the_file_of_covariates_is_safe_for_a_removed_trait(tmp_path):
     assert_calibrated(p_values(X, sheet, table.iloc[:, 1:]), direct)
 
 
+def test_the_file_of_covariates_is_safe_under_sample_weights():
+    X, sheet, factors, direct = study(8)
+    is_noisy = factors[:, 1] * np.where(sheet["group"] == "treated", 1, -1) > 0  # so the weights move the groups' means
+    X += is_noisy[:, None] * np.random.default_rng(0).normal(0, 1.5, X.shape)
+    table = ls.analyze(X, 2, samples=sheet, covariates="group", sample_noise="estimate", **QUICK).covariates
+    assert np.mean(p_values(X, sheet, table.iloc[:, 1:])[direct == 0] < 0.05) < 0.09
+
+
 @pytest.mark.parametrize(("p", "size"), [(100, 6), (3000, 20)])
 def test_the_file_of_covariates_leaves_out_a_cluster_of_genes(p, size):
     X, *_ = study(9, n=200, p=p, share=0.0)

@@ -60,7 +60,9 @@ def shared_with_covariates(fit: Fit, design: Design, effects: Effects) -> np.nda
     """Return the (n, q) part of the factors that goes with the covariates, which their scores lack."""
     spans = design.coding.spans(protected=False)
     own = slice(spans[0].start, spans[-1].stop)
-    return np.asarray(design.columns[:, own] @ ((effects.coefficients[own] - effects.direct(spans).T) @ fit.score_map))
+    # The scores lack what the fit took off, which under sample weights is not what a plain regression finds.
+    shared = fit.scaling.standardized_effects[:, own] - effects.direct(spans)
+    return np.asarray(design.columns[:, own] @ (shared.T @ fit.score_map))
 
 
 def with_protected(dataset: Dataset, traits: Any, method: Method) -> Dataset:
