@@ -105,6 +105,13 @@ def test_gaps_and_missing_traits_leave_every_sample_scored():
     assert "15 samples" in said(analysis, "unknown protected trait")
 
 
+def test_a_whole_batch_may_lack_the_trait():
+    X, sheet, factors, _ = study(2)
+    partly = sheet.assign(group=sheet["group"].mask(sheet["batch"] == "c"))
+    analysis = ls.analyze(X, samples=partly, protect="group", covariates="batch", **QUICK)
+    assert np.cos(ls.align(analysis.scores.to_numpy(), factors - factors.mean(axis=0)).principal_angles).min() > 0.95
+
+
 def test_a_factor_that_is_nearly_the_trait_is_called_inseparable():
     X, sheet, *_ = study(3, pull=0.96)
     analysis = ls.analyze(X, samples=sheet, protect="group", **QUICK)

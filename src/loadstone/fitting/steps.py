@@ -89,12 +89,11 @@ def settled(dataset: Dataset, method: Method) -> tuple[Standardized, Observation
         observation, scaled = observed(scaled, dataset.traits, method.seed)
     weighted, automatic = method.sample_noise == "estimate", method.n_factors == "auto"
     q = 0 if automatic else possible(int(method.n_factors), scaled.dof, scaled.Z.shape[1])
-    if automatic and not weighted and faint_factors.counts_noisy_samples(scaled):
-        count, automatic = unweighted(scaled := scaled.cached(), method.seed), False
-        q = count.n_factors
-    even, refinements = sample_noise.balance(scaled) if weighted or automatic else scaled, 0
+    if is_plain := not weighted and faint_factors.counts_noisy_samples(scaled):
+        scaled = scaled.cached()
+    even, refinements = sample_noise.balance(scaled) if weighted or (automatic and not is_plain) else scaled, 0
     if automatic:
-        count, even, refinements = default_count(even, seed=method.seed)
+        count, even, refinements = (unweighted if is_plain else default_count)(even, seed=method.seed)
         q, scaled = count.announced().n_factors, replace(scaled, guess=even.guess)
     memory.require_room_for_results(*dataset.matrix.shape, q, method.shrinks)
     if weighted:

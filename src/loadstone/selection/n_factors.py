@@ -121,15 +121,18 @@ def count_from_root(root: Root, n: int, seed: int = 0) -> FactorCount:
     return Recount(spectrum, n, root.R.shape[1], n - 1, MOST_FACTORS).of(above_noise(root.R, n, n - 1))
 
 
-def unweighted(scaled: Standardized, seed: int = 0) -> FactorCount:
-    """The same rule for a complete study whose samples stay as they are, so that a noisy one may be a factor."""
-    scaled, (n, p) = scaled.cached(), scaled.Z.shape
+def unweighted(scaled: Standardized, seed: int = 0) -> Counted:
+    """As `balanced`, for samples that stay as they are, so that a noisy one may be a factor."""
+    (n, p), dof = scaled.Z.shape, scaled.dof
 
     def spectrum(q: int, wanted: int) -> tuple[np.ndarray, float]:
-        factors = fit_common_factors(scaled, q, tol=rough_tol(scaled), seed=seed).factors
-        return _in_noise_units(scaled.Z, factors.unique_variances, n, wanted, seed), 1.0
+        nonlocal scaled
+        fit = fit_common_factors(scaled, q, tol=rough_tol(scaled), seed=seed)
+        scaled = replace(scaled, guess=scaled.guess_of(fit.directions, fit.factors.unique_variances))
+        return _in_noise_units(scaled.Z, fit.factors.unique_variances, n, wanted, seed), 1.0
 
-    return Recount(spectrum, n, p, scaled.dof, MOST_FACTORS).of(above_noise(scaled.Z, n, scaled.dof, seed=seed))
+    count = Recount(spectrum, n, p, dof, MOST_FACTORS).of(above_noise(scaled.Z, n, dof, seed=seed))
+    return Counted(count, scaled)
 
 
 def _in_noise_units(

@@ -10,7 +10,6 @@ import numpy as np
 
 from loadstone.dataset.standardization import Scaling
 from loadstone.matrix import Matrix, products
-from loadstone.numerics.arrays import symmetric_root
 
 _BEYOND = 2.8e-6  # the chance that noise passes the bisquare's end: for one column, the usual 4.685 deviations
 _MOST_STEPS, _SETTLED = 50, 0.01  # the change in a typical feature's direct effect, in standard errors
@@ -70,12 +69,12 @@ class Effects:
 
         A fit to like scores gives a `start`, from whose weights one step is taken.
         """
-        root = symmetric_root(np.linalg.pinv(self.columns.T @ self.columns, hermitian=True)[span, span])
+        root = np.linalg.cholesky(np.linalg.pinv(self.columns.T @ self.columns, hermitian=True)[span, span])
         noise, n = self.noise()[controls], len(self.columns)
-        loadings = (self.loadings[:, controls] / noise).astype(np.float32)
-        effects = (np.linalg.pinv(root, hermitian=True) @ self.coefficients[span, controls] / noise).astype(np.float32)
+        loadings = np.divide(self.loadings[:, controls], noise, dtype=np.float32)
+        effects = (np.linalg.inv(root) @ self.coefficients[span, controls] / noise).astype(np.float32)
         found = _robust(loadings, effects, n, *(() if start is None else (start.reached, 1)))
-        return replace(found, moved=found.moved @ root)
+        return replace(found, moved=found.moved @ root.T)
 
     def direct(self, spans: list[slice], controls: Controls = ALL) -> np.ndarray:
         """Return the (p, m) effects of some terms, less the factors' part. Each term has its own affected features."""
