@@ -67,7 +67,8 @@ class Options:
         float | None, Flag("SHARE", "Keep features that are detected in this share of the samples.", float)
     ] = None
     min_counts: Annotated[
-        int | None, Flag("N", "Keep samples with so many counts. Else only empty droplets go; 0 keeps those too.", int)
+        int | None,
+        Flag("N", "Keep samples with so many counts. Else only empty droplets go; 0 keeps those too.", _number_or_word),
     ] = None
     top: Annotated[int | None, Flag("N", "Fit only so many features, those that vary most.", _number_or_word)] = None
     layer: Annotated[

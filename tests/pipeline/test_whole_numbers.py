@@ -13,7 +13,7 @@ def test_the_command_and_analyze_take_them(tmp_path):
     X.to_csv(tmp_path / "x.tsv", sep="\t")
     words = f"fit {tmp_path}/x.tsv --out {tmp_path}/fit --no-report --factors 2.0 --top 1e+02 --splits 2.0 --seed 3.0"
     with pytest.raises(SystemExit, match="0"):
-        main(words.split())
+        main([*words.split(), "--min-counts", "0.0"])
     expected = ls.analyze(X, 2, top=100, n_splits=2, random_state=3).factors
     pd.testing.assert_frame_equal(ls.load(tmp_path / "fit").factors, expected, atol=1e-4)
     with pytest.raises(ls.InputError, match="whole number"):
