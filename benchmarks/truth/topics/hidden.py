@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+import loadstone as ls
 from benchmarks import hidden
 from benchmarks.data import Studies
 from benchmarks.truth.rows import Outcome, Row, Study
@@ -22,6 +23,14 @@ def _null(study: Study) -> Outcome:
     drawn = hidden.draws(Studies(study.data), study.name, 40, 0.7)
     share = np.mean([hidden.null_share(draw, hidden.whole_run) for draw in drawn])
     return 0.04 <= share <= 0.07, f"{share:.1%} of p-values under 0.05"
+
+
+def _removed(study: Study) -> Outcome:
+    shares = []
+    for X, group, changed in hidden.draws(Studies(study.data), study.name, 60, 0.7):
+        table = ls.analyze(X, samples=pd.DataFrame({"g": group}, X.index), covariates="g", n_splits=0).covariates
+        shares.append(hidden.outcome((X, group, changed), table.drop(columns="g"))[0])
+    return np.mean(shares) <= 0.08, f"false share {np.mean(shares):.3f}"
 
 
 def _spread(study: Study) -> Outcome:
@@ -50,6 +59,7 @@ ROWS = [
         for n, confounding in ((20, 0.7), (40, 0.0), (60, 0.7))
     ),
     *(Row(name, "A confounded group without effects has none", _null) for name in ("all", "pickrell")),
+    Row("pickrell", "A removed group can be tested beside covariates.tsv", _removed),
     Row("gender", "Sex affects few genes, and the labs hide even those", _spread),
     Row("geuvadis_chr22", "Covariates must not erase a gene", _genes_keep_variance),
     Row(
