@@ -144,6 +144,11 @@ def test_other_penalties_and_rotations_are_refused(study, options):
         ls.analyze(study[0], **options)
 
 
+def test_more_factors_than_the_samples_can_bear_are_refused(study):
+    with pytest.raises(ls.InputError, match="largest possible number is 88"):
+        ls.analyze(study[0], n_factors=200)
+
+
 def test_a_factor_is_not_spent_on_the_samples_that_lack_its_view():
     tables, truth = views(150, absent=0)
     chain = {"rna": tables["rna"][40:110], "meth": tables["meth"][:75], "protein": tables["protein"][75:]}
@@ -171,3 +176,20 @@ def test_a_factor_is_tested_only_in_the_samples_that_have_its_view():
     assert links.pop(own) == [24]  # of dose: the site is the same in all of them
     assert links.tolist() == [[200, 200]] * 3
     assert found.factors.at[own, "agreement_line"] >= found.factors["agreement_line"].max()
+
+
+def test_a_small_view_shows_its_own_factors_once_the_shared_ones_are_known():
+    rng = np.random.default_rng(5)
+    truth = rng.normal(size=(50, 5))
+    large = truth[:, :3] @ rng.normal(size=(3, 300)) + rng.normal(size=(50, 300))
+    small = np.repeat(truth, 6, axis=1) + 0.9 * rng.normal(size=(50, 30))
+    fit = ls.MultiViewFactorAnalysis().fit({"large": large, "small": small})
+    assert fit.n_factors_ == 5
+    assert best_correlations(fit.transform({"large": large, "small": small}).to_numpy(), truth).min() > 0.8
+
+
+def test_the_bare_fit_fills_zeros_and_ones_with_probabilities(study):
+    given = {"rna": study[0]["rna"], "ones": (study[0]["meth"] > 1).astype(int)}
+    filled = ls.MultiViewFactorAnalysis().fit(given).impute(given)
+    assert (filled["ones"].min(axis=None), filled["ones"].max(axis=None)) == (0, 1)
+    assert_allclose(filled["rna"], given["rna"])

@@ -104,7 +104,7 @@ class Dataset:
 
 def qualified(view: str, labels: Any) -> np.ndarray:
     """Return the ids or names of a view's features as they are known among other views'."""
-    return np.asarray(f"{view}:" * bool(view) + np.asarray(labels, dtype=object))
+    return np.array([f"{view}:{label}" for label in labels], dtype=object)
 
 
 def _side_by_side(views: tuple[View, ...], n: int) -> View:

@@ -17,7 +17,8 @@ from loadstone.estimators.base import FactorEstimator
 from loadstone.estimators.inputs import accept
 from loadstone.fitting import Method
 from loadstone.fitting.joint import Joint
-from loadstone.matrix.products import COLUMNS
+from loadstone.matrix import Matrix, products
+from loadstone.matrix.products import COLUMNS, ROWS
 from loadstone.matrix.tiles import Tile, tiled
 from loadstone.model.orientation import factor_names
 from loadstone.reading.overlap import require_overlap
@@ -98,7 +99,9 @@ class MultiViewFactorAnalysis(FactorEstimator):
             raise InputError("There is only one view. Fit it with FactorAnalysis or PenalizedFactorAnalysis.")
         require_overlap({view.name: pd.Index(dataset.sample_ids[view.rows]) for view in dataset.views})
         self._sample_ids, self._has_mean = dataset.sample_ids, True
-        fit = fitting.fit(dataset, method)
+        views = tuple(replace(view, is_binary=_is_binary(view.matrix)) for view in dataset.views)
+        fit = fitting.fit(replace(dataset, views=views), method)
+        self._bounds = {view.name: (0, 1) if view.is_binary else (None, None) for view in views}
         self._features = {view.name: view.feature_ids for view in dataset.views}
         self.view_features_ = {name: part.columns for name, part in zip(self._features, fit.parts, strict=True)}
         shares = [own.variance_shares() for own in fit.apart()]
@@ -122,7 +125,8 @@ class MultiViewFactorAnalysis(FactorEstimator):
     def impute(self, X: Any, covariates: Any = None) -> dict[str, pd.DataFrame]:
         """Return every sample in every view, with what is missing at its expected value under the factors.
 
-        `Analysis.impute` predicts whole views better, since it is not confined to the factors.
+        A view of zeros and ones gets probabilities. `Analysis.impute` predicts whole views better, since it is not
+        confined to the factors.
 
         Parameters
         ----------
@@ -135,13 +139,11 @@ class MultiViewFactorAnalysis(FactorEstimator):
         seen, predictors = self.scorer_.imputed(dataset)
         expected = self.scorer_.prediction(self.scorer_.predictive(), predictors)
         filled = seen.filled(expected.left, expected.right)
-        parts = {
-            name: filled.take(np.arange(self.n_features_in_)[own], COLUMNS) for name, own in self.view_features_.items()
-        }
-        return {
-            name: pd.DataFrame(part.to_numpy(), dataset.sample_ids, self._features[name])
-            for name, part in parts.items()
-        }
+        tables = {}
+        for name, span in self.view_features_.items():
+            values = filled.take(np.arange(self.n_features_in_)[span], COLUMNS).to_numpy()
+            tables[name] = pd.DataFrame(values, dataset.sample_ids, self._features[name]).clip(*self._bounds[name])
+        return tables
 
     def _accept(self, X: Any, covariates: Any) -> Dataset:
         """Return the data with all the fitted features, of which an absent view's are gaps."""
@@ -156,6 +158,14 @@ class MultiViewFactorAnalysis(FactorEstimator):
             return replace(given, views=tuple(named[name] for name in self._features))
         tiles = [Tile(view.matrix, np.asarray(view.rows), self.view_features_[view.name]) for view in given.views]
         return replace(given, views=(View(tiled(tiles, (len(given.sample_ids), self.n_features_in_))),))
+
+
+def _is_binary(matrix: Matrix) -> bool:
+    """Tell whether the values are zeros and ones: those equal their squares. One row rules out most matrices."""
+    if not np.isin(np.nan_to_num(matrix.take(np.arange(1), ROWS).to_numpy()), (0, 1)).all():
+        return False
+    sums, squares = matrix.masked().compute(products.t_times(np.ones((matrix.shape[0], 1))), products.column_squares())
+    return np.array_equal(sums[:, 0], squares)
 
 
 def _joined(X: Any, covariates: Any, coding: Coding | None = None) -> Dataset:

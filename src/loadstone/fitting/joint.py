@@ -12,9 +12,10 @@ from loadstone.dataset.views import View
 from loadstone.errors import counted
 from loadstone.fitting.maximum_likelihood import MaximumLikelihood
 from loadstone.fitting.result import Fit, Method, ViewPart
-from loadstone.fitting.steps import warn_unless
+from loadstone.fitting.steps import possible, warn_unless
 from loadstone.numerics.arrays import row_squares
 from loadstone.priors.by_view import Settled, ViewLoadings, settle
+from loadstone.selection.gapped_count import default_count
 from loadstone.selection.n_factors import largest_possible
 from loadstone.selection.shared import Alone, Start, first_factors
 from loadstone.solvers.factors import FLOOR, Factors
@@ -22,6 +23,7 @@ from loadstone.solvers.factors import FLOOR, Factors
 # The largest step of any factor's scores, in standard deviations. Beyond it, factors only turn within their sampling
 # error, towards any features that nearly repeat each other.
 _TOL, _ROUGH_TOL = 2e-2, 5e-2
+_FEW_FEATURES = 500
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,17 +55,15 @@ class Joint(Method):
 
     def having_counted(self, scaled: Standardized, counts: list[int]) -> tuple[Self, int]:
         sizes = [part.columns.stop - part.columns.start for part in scaled.parts]
-        q, view_of = (
-            sum(counts) if self.n_factors == "auto" else int(self.n_factors),
-            np.repeat(range(len(sizes)), sizes),
-        )
+        is_given, view_of = self.n_factors != "auto", np.repeat(range(len(sizes)), sizes)
+        q = possible(int(self.n_factors), scaled.dof, scaled.Z.shape[1]) if is_given else sum(counts)
         return replace(self, view_of=view_of, counts=tuple(min(count, q) for count in counts)), q
 
     def for_features(self, columns: np.ndarray) -> Self:
         return replace(self, view_of=self.view_of[columns])
 
     def solve(self, scaled: Standardized, q: int) -> Fit:
-        """Unless the number was given, `q` is only the most that there can be."""
+        """Unless the number was given, `q` is only the sum of the views' own."""
         method, tol, is_given = self, self.tol or _TOL, self.n_factors != "auto"
         alone = method._alone(scaled)
         start = first_factors(alone, scaled.Z.shape[0])
@@ -71,6 +71,10 @@ class Joint(Method):
             method, alone = more, more._alone(scaled)
             start = first_factors(alone, scaled.Z.shape[0])
         views, settled = method._settled(scaled, alone, start, tol, q)
+        if not is_given and (more := method._recounted(scaled, views)):
+            method, alone = more, more._alone(scaled)
+            start = first_factors(alone, scaled.Z.shape[0])
+            views, settled = method._settled(scaled, alone, start, tol, sum(method.counts))
         found = method._fitted(scaled, views, settled, q if is_given else settled.posterior.scores.shape[1]).oriented()
         warn_unless(found.converged, found.n_iter)
         if emptied := len(found.emptied):
@@ -96,6 +100,19 @@ class Joint(Method):
         each = -(-lacking // len(scaled.parts))
         counts = tuple(max(min(count + each, most), count) for _, count, most in map(self._room, scaled.parts))
         return None if counts == self.counts else replace(self, counts=counts)
+
+    def _recounted(self, scaled: Standardized, views: list[ViewLoadings]) -> Self | None:
+        """The method with any factors that show in a small view once those of the other views are allowed for.
+
+        Alone, several factors of about equal size in few features look like a long tail, which is not counted.
+        """
+        counts = list(self.counts)
+        for part, view in zip(scaled.parts, views, strict=True):
+            (v, count, most), known = self._room(part), int(view.active.sum())
+            if count < known < most and part.scaled.Z.shape[1] <= _FEW_FEATURES:
+                found = default_count(part.scaled, seed=self.seed, known=known)[0].n_factors
+                counts[v] = found if found > known else count
+        return None if tuple(counts) == self.counts else replace(self, counts=tuple(counts))
 
     def _settled(
         self, scaled: Standardized, alone: list[Alone], start: Start, tol: float, most: int
