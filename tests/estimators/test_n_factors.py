@@ -3,6 +3,10 @@ import pytest
 from planted import best_correlations, golub, planted, with_gaps
 
 import loadstone as ls
+from loadstone.dataset.standardization import standardize
+from loadstone.matrix import as_matrix
+from loadstone.selection.gapped_count import default_count
+from loadstone.selection.sample_noise import balance
 
 WEAK = 3 * np.sqrt(2000 / 100)  # three times the detection limit
 SCENES = {"none": [], "weak": [WEAK] * 3, "strong-among-weak": [1000, WEAK, WEAK], "mixed": [200, 60, 25, WEAK]}
@@ -106,3 +110,12 @@ def test_a_dominant_factor_leaves_the_count_of_a_real_study_much_as_it_was():
 @pytest.mark.parametrize("shape", [(12, 5000), (50, 10_000), (3000, 20)])
 def test_the_noise_under_strong_factors_is_not_counted(shape):
     assert [ls.choose_n_factors(planted(*shape, 3, seed).X).n_factors for seed in range(3)] == [3] * 3
+
+
+def test_a_sample_with_features_of_its_own_neither_counts_nor_keeps_the_balance_going():
+    # Its three features give it 3 n / p = 1.2 times a sample's variance, whatever its weight.
+    X = np.random.default_rng(0).normal(size=(1200, 3000))
+    X[:, :3] = np.eye(1200, 1)
+    even = balance(standardize(as_matrix(X)))
+    assert even.weights[0] > 0.6  # all twelve rounds would take it to 0.37
+    assert default_count(even).answer.n_factors == 0

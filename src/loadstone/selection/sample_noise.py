@@ -23,10 +23,20 @@ def balance(scaled: Standardized) -> Standardized:
     for _ in range(_BALANCING_ROUNDS):
         (squares,), counts = scaled.Z.compute(products.row_squares()), scaled.Z.row_counts()
         weights = _weights(scaled, squares / np.maximum(counts, 1), counts, scaled.weighted_design)
-        if np.abs(np.log(weights / (1.0 if scaled.weights is None else scaled.weights))).max() < _BALANCED:
+        if _is_balanced(np.log(weights / (1.0 if scaled.weights is None else scaled.weights)), scaled.Z.shape[1]):
             break
         scaled = scaled.reweighted(weights)
     return scaled
+
+
+def _is_balanced(changes: np.ndarray, p: int) -> bool:
+    """Tell whether these (n,) changes of the log weights are too small for another round.
+
+    A cell that alone has some genes never settles, since their scales fall with its weight. But one sample shows in
+    the spectrum only once its variance is √(n / p) above the others'. So half of that may stay, if the rest are still.
+    """
+    harmless = np.log1p(np.sqrt(len(changes) / p) / 2) if changes.std() < _BALANCED / 5 else 0.0
+    return bool(np.abs(changes).max() < max(_BALANCED, harmless))
 
 
 def refine(scaled: Standardized, q: int, seed: int = 0, done: int = 0) -> Standardized:
