@@ -86,5 +86,6 @@ nav:
       - benchmarks/gaps.md
       - benchmarks/views.md
       - benchmarks/hidden-covariates.md
+      - benchmarks/cells.md
 
       - benchmarks/truth.md
