@@ -193,3 +193,15 @@ def test_the_bare_fit_fills_zeros_and_ones_with_probabilities(study):
     filled = ls.MultiViewFactorAnalysis().fit(given).impute(given)
     assert (filled["ones"].min(axis=None), filled["ones"].max(axis=None)) == (0, 1)
     assert_allclose(filled["rna"], given["rna"])
+
+
+def test_a_protected_trait_keeps_its_effects_in_every_view():
+    (tables, truth), rng = views(120, (600, 300, 40)), np.random.default_rng(0)
+    arm = truth["g0"] + rng.normal(size=120) > 0
+    effects = {name: (rng.random(X.shape[1]) < 0.1) * 2.0 for name, X in tables.items()}
+    given = {name: X + np.outer(arm[X.index], effects[name]) for name, X in tables.items()}
+    found = ls.analyze(given, samples=arm.to_frame("arm"), protect=["arm"], n_splits=0)
+    assert best_correlations(found.scores.to_numpy(), truth.to_numpy()[:, :1]) > 0.99  # with its part in the arm
+    for name, X in found.correct(given).items():
+        left = X[arm[X.index]].mean() - X[~arm[X.index]].mean()
+        assert np.sqrt(np.square(left - effects[name]).mean()) < 0.22  # noise alone gives 0.15
