@@ -40,7 +40,7 @@ plugins:
             show_source: false
 
 nav:
-  - index.md
+  - Home: index.md
   - tutorial.md
   - choosing.md
   - report.md
@@ -56,7 +56,6 @@ nav:
       - recipes/single-cells.md
       - recipes/new-cohort.md
       - recipes/short-lists.md
-
       - large-data.md
       - migrating.md
   - Reference:
@@ -75,11 +74,10 @@ nav:
       - internals/links.md
       - internals/cells.md
       - internals/protection.md
-
       - internals/saving.md
       - architecture.md
   - Benchmarks:
-      - benchmarks.md
+      - How they are run: benchmarks.md
       - benchmarks/whole-run.md
       - benchmarks/fit.md
       - benchmarks/checks.md
@@ -87,5 +85,4 @@ nav:
       - benchmarks/views.md
       - benchmarks/hidden-covariates.md
       - benchmarks/cells.md
-
       - benchmarks/truth.md
