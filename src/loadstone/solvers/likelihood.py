@@ -31,7 +31,6 @@ _CLASSIC_FEATURES = 30  # up to here a start costs about a millisecond
 _SAME_BASIN = 0.1  # in log ψ: a further start that comes this near a known optimum ends there
 _CLOSE = 0.9  # the next eigenvalue over the last factor's, from which that factor may have a rival
 _EXACTING_NATS = 0.1  # a looser fit only feeds a statistic, and is spared the last checks
-_SCOUTING_STEPS = 4
 _SCOUTING_NATS = 1e-5  # the tolerance of a further start, which is polished only if it wins
 
 
@@ -191,8 +190,8 @@ class _Optimizer:
     def rival(self, best: _Trial) -> Array | None:
         """Return a start near another optimum, if the next eigenvector makes one in the place of the last factor.
 
-        A factor lowers its features' ψ and so raises its own eigenvalue, which keeps a near equal out. The search
-        stays among the eigenvectors at hand, and takes no pass over the data.
+        A factor lowers its features' ψ and so raises its own eigenvalue, which keeps a near equal out. One step
+        towards it stays among the eigenvectors at hand, and takes no pass over the data.
         """
         xp, images = namespace(best.x), self.spectrum.images
         if images.shape[0] <= self.q:
@@ -206,9 +205,9 @@ class _Optimizer:
         if other < _CLOSE * own:
             return None
         unique = without - (1 - 1 / following) * squares[1, :]
-        scout = replace(self, spectrum=ExactSpectrum(of_block(DenseBlock(images)), self.q), tol=2 / self.n)
+        scout = replace(self, spectrum=ExactSpectrum(of_block(DenseBlock(images)), self.q))
         first = scout.evaluate(xp.log(xp.clip(unique, FLOOR, 1.0)))
-        point = replace(scout, max_iter=_SCOUTING_STEPS).descend(first)[0]
+        point = scout.evaluate(xp.clip(xp.log(first.left_over), _LOG_FLOOR, 0.0))
         has_stayed = float(xp.sum(scout.spectrum.directions[: self.q, self.q] ** 2)) > 0.5
         # All the data would let it gain about as much again.
         return point.x if has_stayed and point.value - best.value < first.value - point.value else None
