@@ -74,6 +74,7 @@ nav:
       - internals/links.md
       - internals/cells.md
       - internals/protection.md
+      - internals/large-data.md
       - internals/saving.md
       - architecture.md
   - Benchmarks:
