@@ -48,9 +48,7 @@ def gradient_sentences(results: Results) -> Iterator[str]:
     if (gradients := results.gradients) is None:
         return
     named = [f"{name} ({listed(factors.split(', '))})" for name, factors in gradients["factors"].items()]
-    q, count = results.n_factors, len(gradients)
-    which = "it is a gradient" if results.n_processes == 1 else f"{count} is a gradient" if count == 1 else ""
     yield (
-        f"The model takes {counted(q, 'factor')} for that, since {which or f'{count} are gradients'} whose factors are "
+        f"The model takes {counted(results.n_factors, 'factor')} for that, since the factors of a gradient are "
         f"curves of each other, and not separate processes: {listed(named, _NAMED_GRADIENTS)}."
     )
