@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -186,16 +187,15 @@ def _until_settled(
 ) -> Iterator[_Split]:
     """Yield the splits in order, so that where they end does not depend on the threads."""
     agreements: list[np.ndarray] = []
-    with closing(in_threads(jobs) if is_threaded else (job() for job in jobs)) as splits:
-        for split in splits:
-            agreements.append(split[-1][1])
-            yield split
-            if (
-                lines is not None
-                and len(agreements) >= _FEWEST_SPLITS
-                and are_settled(np.array(agreements), lines, most)
-            ):
-                return
+    # Threads work ahead, so the splits that are often enough go first, by themselves.
+    for batch in (jobs,) if lines is None else (islice(jobs, _FEWEST_SPLITS), jobs):
+        with closing(in_threads(batch) if is_threaded else (job() for job in batch)) as splits:
+            for split in splits:
+                agreements.append(split[-1][1])
+                yield split
+                may_stop = len(agreements) >= _FEWEST_SPLITS
+                if may_stop and lines is not None and are_settled(np.array(agreements), lines, most):
+                    return
 
 
 def _subset(fit: Fit, dataset: Dataset, seed: int) -> tuple[Subset, np.ndarray | slice]:

@@ -16,7 +16,8 @@ _DEPTH = 128  # values in a strip for each row of its partial sum, which every p
 
 def sparse_strips(entries: int) -> int:
     """Return how many strips suit so many stored values: enough for threads and small temporaries, and no more."""
-    return max(entries // 2**22, min(entries // 2**19 * 2, 16), min(entries // 2**15, 4))
+    # glibc maps fresh pages for each array of 32 MB or more, which takes longer than the arithmetic on it.
+    return max(entries // 2**21, min(entries // 2**19 * 2, 16), min(entries // 2**15, 4))
 
 
 def packed(blocks: list[SparseBlock], axis: int) -> tuple[list[SparseBlock], int]:
