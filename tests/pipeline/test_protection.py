@@ -127,6 +127,37 @@ def test_a_trait_that_acts_through_a_factor_is_said_to_lose_its_discoveries():
     assert not kinds & {"warning", "trait along factors"}
 
 
+def varying_response():
+    """Treated samples respond more or less, which makes a factor of the effects themselves."""
+    X, sheet, *_ = study(3, pull=0.0, share=0.0)
+    rng, direct = np.random.default_rng(0), np.repeat([2.0, -2.0, 0.0], [40, 40, 420])
+    return X + np.outer((sheet["group"] == "treated") * rng.normal(1, 0.4, 60), direct), sheet, direct
+
+
+def test_the_run_names_the_factors_to_leave_out_where_a_response_varies():
+    X, sheet, direct = varying_response()
+    analysis = ls.analyze(X, samples=sheet, protect="group", **QUICK)
+    figures = analysis.run["protected"]["group"]
+    assert figures["linked_factors"] == ["F3"]
+    p = p_values(X, sheet, analysis.scores[["F1", "F2"]])
+    assert_calibrated(p, direct)
+    assert figures["hits_without_linked"] == np.sum(stats.false_discovery_control(p) < 0.05)
+    assert f"without F3, its test finds {figures['hits_without_linked']} " in said(analysis, "trait along factors")
+    assert_calibrated(p_values(X, sheet, ls.hidden_covariates(X, sheet["group"], controls=X.columns[300:])), direct)
+
+    with pytest.warns(ls.LoadstoneWarning, match="goes with F3, and is removed too.* --remove F1,F2 "):
+        analysis.correct(X)
+    means = analysis.correct(X, "F1,F2").groupby(sheet["group"]).mean()
+    assert np.corrcoef(means.loc["treated"] - means.loc["control"], direct)[0, 1] > 0.9
+
+
+def test_faint_factors_are_not_counted_to_wear_down_widespread_effects():
+    rng, group = np.random.default_rng(0), np.resize([-1.0, 1.0], 16)
+    X = rng.normal(size=(16, 12)) @ (loadings := rng.normal(0, 0.25, (12, 8000))) + rng.normal(size=(16, 8000))
+    effects = np.outer(group, 0.2 * loadings.sum(axis=0) + rng.normal(0, 0.3, 8000))
+    assert ls.hidden_covariates(X + effects, group).shape == ls.hidden_covariates(X, group).shape
+
+
 def test_a_factor_that_the_trait_hides_under_the_noise_line_is_counted():
     X, sheet, _, direct = study(10, n=24, p=3000)
     rng, group = np.random.default_rng(0), np.where(sheet["group"] == "treated", 1, -1)
@@ -175,10 +206,30 @@ def test_controls_stand_in_where_most_features_are_affected(tmp_path):
     assert not said(analysis, "most features affected")
 
 
-def test_a_trait_of_donors_is_not_to_be_tested_on_samples():
+@pytest.mark.parametrize("form", ["lines", "row", "r.csv", "semicolons.csv", "book.xlsx"])
+def test_controls_are_read_as_people_save_them(form, tmp_path):
+    X, sheet, *_ = study(4, p=100)
+    X.columns = [f"{j},2-diol {j}" if form == "lines" else f"g{j}" for j in range(100)]
+    table, path = pd.DataFrame({"kind": "spike", "gene": X.columns[60:]}), tmp_path / form
+    {
+        "lines": lambda: path.write_text("\r\n".join(table["gene"])),
+        "row": lambda: path.write_text(", ".join(table["gene"])),
+        "r.csv": lambda: table.to_csv(path, quoting=2),
+        "semicolons.csv": lambda: table.to_csv(path, sep=";", index=False, header=False),
+        "book.xlsx": lambda: table.to_excel(path),
+    }[form]()
+    analysis = ls.analyze(X, 2, samples=sheet, protect="group", controls=str(path), **QUICK)
+    assert analysis.run["n_controls"] == 40
+    assert path in analysis.inputs
+
+
+@pytest.mark.parametrize(
+    ("donor", "is_repeated"), [(np.arange(60) % 12, True), (np.arange(60) // 12, True), (np.arange(60) // 2, False)]
+)
+def test_a_donors_repeats_are_not_to_be_tested_as_replicates(donor, is_repeated):
     X, sheet, *_ = study(5)
-    analysis = ls.analyze(X, samples=sheet.assign(donor=np.arange(60) % 12), protect="group", **QUICK)
-    assert "within each donor" in said(analysis, "trait of groups")
+    analysis = ls.analyze(X, samples=sheet.assign(donor=donor), protect="group", **QUICK)
+    assert ("within each donor" in said(analysis, "trait of groups")) == is_repeated
 
 
 def test_no_factor_is_an_ordinary_case(tmp_path):
@@ -199,6 +250,8 @@ def test_no_factor_is_an_ordinary_case(tmp_path):
         ({"protect": "group", "controls": "g1,g2"}, "2 control features"),
         ({"protect": "rare"}, "a value in only 2 of 60"),
         ({"controls": ["g1"]}, "--protect"),
+        ({"protect": "group", "controls": []}, "one list of features"),
+        ({"protect": "group", "controls": pd.DataFrame({"id": ["g1"], "kind": ["spike"]})}, "one list of features"),
     ],
 )
 def test_what_cannot_be_protected_is_refused(options, message):
@@ -206,6 +259,14 @@ def test_what_cannot_be_protected_is_refused(options, message):
     sheet["rare"] = [1.5, 2.5, *[np.nan] * 58]
     with pytest.raises(ls.InputError, match=message):
         ls.analyze(X, samples=sheet.assign(site=sheet["group"] + sheet["batch"]), **options, **QUICK)
+
+
+def test_the_quick_route_takes_what_has_no_names():
+    X, sheet, *_ = study()
+    sheet["age"] = np.arange(60.0)
+    named = ls.hidden_covariates(X, sheet["group"], covariates=sheet["age"], controls=X.columns[50:].to_frame())
+    group, age = sheet["group"].tolist(), sheet["age"].to_numpy()
+    assert_allclose(ls.hidden_covariates(X.to_numpy(), group, covariates=age, controls=np.arange(50.0, 500)), named)
 
 
 def test_the_quick_route_takes_values_and_not_a_name():
@@ -230,6 +291,13 @@ def test_the_file_of_covariates_is_safe_under_sample_weights():
     X += is_noisy[:, None] * np.random.default_rng(0).normal(0, 1.5, X.shape)
     table = ls.analyze(X, 2, samples=sheet, covariates="group", sample_noise="estimate", **QUICK).covariates
     assert np.mean(p_values(X, sheet, table.iloc[:, 1:])[direct == 0] < 0.05) < 0.09
+
+
+def test_the_file_of_covariates_keeps_the_broad_factors_of_a_small_panel():
+    X, sheet, _, direct = study(8, p=40)
+    table = ls.analyze(X, samples=sheet, covariates="group", **QUICK).covariates
+    assert table.columns.tolist() == ["group_treated", "F1", "F2"]
+    assert np.mean(p_values(X, sheet, table.iloc[:, 1:])[direct == 0] < 0.05) < 0.2
 
 
 @pytest.mark.parametrize(("p", "size"), [(100, 6), (3000, 20)])

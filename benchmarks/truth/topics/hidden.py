@@ -52,6 +52,13 @@ def _warns(trait: str, words: str, study: Study) -> Outcome:
     return words in " ".join(analysis.findings["text"]), found
 
 
+def _keeps_discoveries(trait: str, study: Study) -> Outcome:
+    figures = study.analysis(protect=trait).run["protected"][trait]
+    before, after, most = (figures[f"hits_{stage}"] for stage in ("before", "after", "without_linked"))
+    found = f"of {before:,} discoveries {after:,} are left, and {most:,} without the linked factors"
+    return after > before / 10 and most > before / 2, found
+
+
 ROWS = [
     *(
         Row(name, f"Planted effects in {n} samples, confounded by {confounding}", partial(_calibrated, n, confounding))
@@ -67,4 +74,5 @@ ROWS = [
         "Infection acts through factors, and the run must say so",
         partial(_warns, "time", "along the hidden factors"),
     ),
+    Row("flu", "Faint factors must not wear down the effects of infection", partial(_keeps_discoveries, "time")),
 ]

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from loadstone import notes
+from loadstone.analysis.protection import absorbing_factors
 from loadstone.errors import InputError, examples, listed
 from loadstone.results import Results
 
@@ -27,11 +28,19 @@ def what_is_removed(results: Results, removed: list[str]) -> str:
     """Return a phrase such as "without F1, F2 and batch"."""
     gone, kept = [*removed, *results.run["covariates"]], [] if results.protected is None else list(results.protected)
     phrase = f"without {listed(gone)}" if gone else "with nothing removed, for want of such a factor or a covariate"
-    return f"{phrase}. The effects of {listed(kept)} are left in" if kept else phrase
+    return f"{phrase}. The effects of {listed(kept)} beyond the factors are left in" if kept and removed else phrase
 
 
 def warn_of_traits(results: Results, removed: list[str]) -> None:
-    """Name the traits whose effects go with the factors, where none is protected."""
+    """Name the traits whose effects go with the factors that are removed."""
+    for trait, figures in results.run.get("protected", {}).items():
+        if linked := [name for name in absorbing_factors(figures) if name in removed]:
+            others = ",".join(name for name in removed if name not in linked) or "none"
+            notes.warn(
+                "removed trait",
+                f"Much of what differs with {trait} goes with {listed(linked, len(linked))}, and is removed too. If "
+                f"that is the trait's own work and not a batch's, give --remove {others} (remove= in Python).",
+            )
     traits = [name for name in results.factors.loc[removed, "best_trait"].unique() if name]
     if traits and results.protected is None:
         text = f"The factors that were removed go with {listed(traits)}, whose effects are lost with them."

@@ -77,8 +77,17 @@ def method_of(options: Options) -> Method:
 
 def input_paths(options: Options) -> tuple[Path, ...]:
     """Return the files among the things that an analysis reads."""
-    sources = options.data, options.samples, options.features, options.gene_sets
+    sources = options.data, options.samples, options.features, options.gene_sets, controls_file(options.controls)
     return tuple(path for each in sources for path in source_paths(each))
+
+
+def controls_file(controls: Any) -> Path | None:
+    """Return the file that the option names, unless it lists the features itself."""
+    if not isinstance(controls, str | os.PathLike):
+        return None
+    path = os.path.expanduser(controls)  # noqa: PTH111
+    is_list = isinstance(controls, str) and "," in controls and not os.path.isfile(path)  # noqa: PTH113
+    return None if is_list else Path(path)
 
 
 def gene_sets_of(source: Any) -> GeneSets | None:

@@ -15,6 +15,7 @@ from loadstone.model.orientation import factor_names
 # A factor with half of its information in so few features would take their own effects, such as an eQTL, for its own.
 # Of a whole genome, one locus can hold more of them: a two-hundredth of the features, within these bounds.
 _FEW_FEATURES, _FEW_SHARE = (5, 20), 0.005
+_BROAD_SHARE = 1 / 30  # of a small panel; a factor with normal loadings on every feature has half in about a tenth
 
 
 def covariate_table(fit: Fit, dataset: Dataset, adjusted: Adjustment, diagnosis: Diagnosis) -> pd.DataFrame:
@@ -28,7 +29,8 @@ def covariate_table(fit: Fit, dataset: Dataset, adjusted: Adjustment, diagnosis:
             "gives false hits. For such a test use covariates.tsv, or fit again with --protect."
         )
         notes.remark("covariates.tsv", text)
-    is_local = diagnosis.carrying_features <= np.clip(_FEW_SHARE * len(fit.loadings), *_FEW_FEATURES)
+    p = len(fit.loadings)
+    is_local = diagnosis.carrying_features <= min(np.clip(_FEW_SHARE * p, *_FEW_FEATURES), _BROAD_SHARE * p)
     if local := list(np.delete(names, fit.emptied)[np.delete(is_local, fit.emptied)]):
         text = (
             f"covariates.tsv leaves out {listed(local)}, which rest{'s' * (len(local) == 1)} on a few features and "

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from loadstone.analysis.anndata_slots import annotate
-from loadstone.analysis.correction import factors_to_remove
+from loadstone.analysis.correction import factors_to_remove, warn_of_traits
 from loadstone.errors import InputError, counted
 from loadstone.imputation import imputed
 from loadstone.labelled_matrix import frames
@@ -181,7 +181,8 @@ class Analysis(Results):
             Gaps stay gaps. For several views it is a dict of those that were given, each with its own samples.
         """
         reading = {"samples": samples, "sample_id_column": sample_id_column, "samples_in": samples_in, "layer": layer}
-        views = self.projector.correct(data, self, factors_to_remove(self.factors, remove), **reading)
+        views = self.projector.correct(data, self, removed := factors_to_remove(self.factors, remove), **reading)
+        warn_of_traits(self, removed)
         return frames(views, self.has_views)
 
     def annotate(self, adata: Any, key: str = "loadstone") -> None:

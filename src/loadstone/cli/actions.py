@@ -23,7 +23,7 @@ from loadstone.saving.outputs import REPORT, require_usable
 from loadstone.saving.single_file import SCORES, matrix_files, require_place, write_matrix, write_scores
 from loadstone.saving.storage import restore_projector
 
-_SCALES = {"none": "as they were given", "rank": "inverse normal ranks", "logit": "M-values"}
+_SCALES = {"none": "on the scale on which they were given", "rank": "inverse normal ranks", "logit": "M-values"}
 _DEMO_CREDIT = "The data are those of Golub et al. (1999), Science 286:531, from Bioconductor's multtest (LGPL)."
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from loadstone.dataset.controls import controls_among
+from loadstone.dataset.covariates import in_sample_order
 from loadstone.estimators.inputs import accept, seed_of
 from loadstone.fitting.maximum_likelihood import MaximumLikelihood
 from loadstone.fitting.protection import hidden_scores, with_protected
@@ -48,5 +49,9 @@ def hidden_covariates(
     method = MaximumLikelihood(n_factors=n_factors, rotation=None, seed=seed_of(random_state))
     dataset = accept(X, covariates)
     dataset = replace(dataset, controls=controls_among(dataset.view, controls))
-    scores = hidden_scores(with_protected(dataset, protect, method), method)
+    traits = in_sample_order(protect, dataset.matrix.shape[0], dataset.sample_ids, "protected traits")
+    traits = traits.rename(
+        columns=lambda name: f"protect[{name}]" if name.isdecimal() else name
+    )  # apart from covariates
+    scores = hidden_scores(with_protected(dataset, traits, method), method)
     return pd.DataFrame(scores, dataset.sample_ids, factor_names(scores.shape[1]))

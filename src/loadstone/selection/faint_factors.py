@@ -38,7 +38,8 @@ def with_faint_factors(scaled: Standardized, q: int, controls: np.ndarray | None
     """Return the effects beside the `q` counted factors, and any next ones that calibrate the traits' tests.
 
     The count ends once the tests of the (p,) `controls`, or of all features, are about as noise makes them.
-    Failing that, it is the one under which they are smallest, at the price of a standard error for each factor.
+    Failing that, it is the one under which they are smallest, at a price for each factor: a standard error, and its
+    share of the tests' degrees of freedom. Widespread true effects shrink by about that share with any factor.
     """
     chosen: Controls = ALL if controls is None else np.flatnonzero(scaled.scaling.of_active(controls))
     p, spans = len(scaled.counts[chosen]), scaled.design.coding.spans(protected=True)
@@ -54,7 +55,8 @@ def with_faint_factors(scaled: Standardized, q: int, controls: np.ndarray | None
         fewer = effects.leading(fewer.rank + 1)
         latest = [fewer.carried(span, chosen, start) for span, start in zip(spans, latest, strict=True)]
         inflations.append(max(each.inflation for each in latest))
-    prices = (1 + _MEDIAN_ERROR / np.sqrt(p)) ** np.arange(len(inflations))
+    further = np.arange(len(inflations))
+    prices = (1 + _MEDIAN_ERROR / np.sqrt(p)) ** further / (scaled.usual_dof - q - further)
     return effects.leading(q + int(np.argmin(inflations * prices)))
 
 
