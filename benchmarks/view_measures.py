@@ -20,7 +20,7 @@ def read_views(folder: Path) -> dict[str, pd.DataFrame]:
 
 def _matched(scores: pd.DataFrame, truth: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Pair planted and found factors one to one. Return the positions of both, and their absolute correlations."""
-    q = truth.shape[1]
+    q, scores = truth.shape[1], scores / scores.abs().max()  # the squares of a factor that MOFA shuts off underflow
     found = np.nan_to_num(np.abs(np.corrcoef(truth.T, scores.loc[truth.index].T)[:q, q:]))
     planted, fitted = linear_sum_assignment(found, maximize=True)
     return planted, fitted, found[planted, fitted]
