@@ -15,7 +15,7 @@ from loadstone.fitting.result import Fit, Method, ViewPart
 from loadstone.fitting.steps import possible, warn_unless
 from loadstone.numerics.arrays import row_squares
 from loadstone.priors.by_view import Settled, ViewLoadings, settle
-from loadstone.selection.gapped_count import default_count
+from loadstone.selection.leftovers import further_factors
 from loadstone.selection.n_factors import largest_possible
 from loadstone.selection.shared import Alone, Start, first_factors
 from loadstone.solvers.factors import FLOOR, Factors
@@ -70,11 +70,11 @@ class Joint(Method):
         while is_given and (lacking := q - start.scores.shape[1]) > 0 and (more := method._with_more(scaled, lacking)):
             method, alone = more, more._alone(scaled)
             start = first_factors(alone, scaled.Z.shape[0])
-        views, settled = method._settled(scaled, alone, start, tol, q)
-        if not is_given and (more := method._recounted(scaled, views)):
+        views, settled = method._settled(scaled, alone, start, tol, q if is_given else None)
+        if not is_given and (more := method._recounted(scaled, views, settled.posterior.scores)):
             method, alone = more, more._alone(scaled)
             start = first_factors(alone, scaled.Z.shape[0])
-            views, settled = method._settled(scaled, alone, start, tol, sum(method.counts))
+            views, settled = method._settled(scaled, alone, start, tol, None)
         found = method._fitted(scaled, views, settled, q if is_given else settled.posterior.scores.shape[1]).oriented()
         warn_unless(found.converged, found.n_iter)
         if emptied := len(found.emptied):
@@ -101,32 +101,28 @@ class Joint(Method):
         counts = tuple(max(min(count + each, most), count) for _, count, most in map(self._room, scaled.parts))
         return None if counts == self.counts else replace(self, counts=counts)
 
-    def _recounted(self, scaled: Standardized, views: list[ViewLoadings]) -> Self | None:
-        """The method with any factors that show in a small view once those of the other views are allowed for.
-
-        Alone, several factors of about equal size in few features look like a long tail, which is not counted.
-        """
+    def _recounted(self, scaled: Standardized, views: list[ViewLoadings], scores: np.ndarray) -> Self | None:
+        """The method with any factors that show in a small view once the joint `scores` are allowed for."""
         counts = list(self.counts)
         for part, view in zip(scaled.parts, views, strict=True):
             (v, count, most), known = self._room(part), int(view.active.sum())
-            if count < known < most and part.scaled.Z.shape[1] <= _FEW_FEATURES:
-                found = default_count(part.scaled, seed=self.seed, known=known)[0].n_factors
-                counts[v] = found if found > known else count
+            if part.scaled.Z.shape[1] <= _FEW_FEATURES and (further := further_factors(view, scores)):
+                counts[v] = max(count, min(known + further, most))
         return None if tuple(counts) == self.counts else replace(self, counts=tuple(counts))
 
     def _settled(
-        self, scaled: Standardized, alone: list[Alone], start: Start, tol: float, most: int
+        self, scaled: Standardized, alone: list[Alone], start: Start, tol: float, most: int | None
     ) -> tuple[list[ViewLoadings], Settled]:
-        """Iterate from the `start`. Of more factors than the `most`, keep those with most of the views' variance."""
+        """Iterate from the `start`. Keep the `most` factors with most of the views' variance, or else all that pay."""
         views = [
             ViewLoadings(each.scaled, each.rows, each.factors.unique_variances, own)
             for each, own in zip(alone, start.active, strict=True)
         ]
         options: Any = {"design": scaled.design.columns, "tol": tol, "max_iter": self.max_iter}
         settled = settle(views, start.scores, start.anchored, **options)
-        if settled.posterior.scores.shape[1] > most:
-            shares = sum(row_squares(view.means) / view.means.shape[1] for view in views)
-            kept = np.argsort(np.argsort(-shares, kind="stable")) < most
+        shares = sum(row_squares(view.means) / view.means.shape[1] for view in views)
+        kept = settled.pays(views) if most is None else np.argsort(np.argsort(-shares, kind="stable")) < most
+        if not kept.all():
             for view in views:
                 view.keep(kept)
             settled = settle(views, settled.posterior.scores[:, kept], settled.anchored[:, kept], **options)

@@ -20,7 +20,7 @@ from loadstone.priors.slab import Slabs, interpolate
 from loadstone.solvers.factors import FLOOR
 
 _SETTLING_STEPS = 4  # before any factor is judged in a view
-_LEAST_EVIDENCE = 3.0  # nats, for a factor's loadings in a view over their all being zero
+LEAST_EVIDENCE = 3.0  # nats, for a factor's loadings in a view over their all being zero
 _LENT_CELLS = 2.5  # with the typical unique variance, that a feature would be lent if it had no cell of its own
 _NEARLY_APART = 1.7  # factors whose correlations have no larger eigenvalue are updated at once; at 2 that would diverge
 _CACHED_CELLS = 2**16
@@ -167,6 +167,12 @@ class Settled:
     n_iter: int
     converged: bool
 
+    def pays(self, views: list[ViewLoadings]) -> np.ndarray:
+        """Tell which factors' loadings have evidence beyond the cost of their scores, which were fitted too."""
+        spreads = self.posterior.covariances.diagonal(axis1=1, axis2=2)[self.posterior.kinds]
+        costs = -np.log(spreads, where=self.anchored, out=np.zeros(spreads.shape)).sum(axis=0) / 2
+        return np.asarray(sum(view.evidence * view.active for view in views) - costs >= LEAST_EVIDENCE)
+
 
 def settle(
     views: list[ViewLoadings],
@@ -227,7 +233,7 @@ def _centred(
 def _pruned(views: list[ViewLoadings]) -> np.ndarray:
     """Take each factor out of the views that do not support it. Return the (q,) mask of those that are left."""
     for view in views:
-        view.leave(view.evidence < _LEAST_EVIDENCE)
+        view.leave(view.evidence < LEAST_EVIDENCE)
     if not (kept := np.any([view.active for view in views], axis=0)).all():
         for view in views:
             view.keep(kept)

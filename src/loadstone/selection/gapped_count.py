@@ -19,10 +19,10 @@ from loadstone.solvers.common_factors import fit_common_factors, rough_tol
 from loadstone.solvers.factors import Factors
 
 
-def default_count(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0, known: int = 0) -> Counted:
-    """Count the factors of a study whose samples have been scaled to equal variance, on from any `known`."""
+def default_count(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> Counted:
+    """Count the factors of a study whose samples have been scaled to equal variance."""
     if scaled.is_complete:
-        return balanced(scaled, most, seed, known)
+        return balanced(scaled, most, seed)
     scaled, (n, p), dof = scaled.cached(), scaled.Z.shape, scaled.dof
     residuals = cache(lambda q: _Residuals.of(scaled, q, seed))
     Z, rows, widening = residuals(0).evened(np.ones(p))
@@ -34,9 +34,7 @@ def default_count(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0,
     if q < count.n_factors:
         note = f"The pattern of gaps accounts for {count.n_factors - q} of the eigenvalues above the noise line."
         count = replace(count, n_factors=q, at_limit=False, note=note)
-    return Counted(
-        Recount(lambda q, wanted: residuals(q).spectrum(wanted, seed), n, p, dof, most).of(count, known), scaled
-    )
+    return Counted(Recount(lambda q, wanted: residuals(q).spectrum(wanted, seed), n, p, dof, most).of(count), scaled)
 
 
 def without_gaps(Z: Matrix) -> Matrix:

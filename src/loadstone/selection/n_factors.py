@@ -85,7 +85,7 @@ class Counted(NamedTuple):
     refinements: int = 0  # of its samples' weights, by a fit of as many factors as were counted
 
 
-def balanced(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0, known: int = 0) -> Counted:
+def balanced(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0) -> Counted:
     """Parallel analysis of a complete study whose samples have been scaled to equal variance, as its features are."""
     (n, p), dof, scaled = scaled.Z.shape, scaled.dof, _with_gram(scaled)
     count, found = _above_noise(scaled.Z, n, dof, most, seed, gram=scaled.gram)
@@ -101,7 +101,7 @@ def balanced(scaled: Standardized, most: int = MOST_FACTORS, seed: int = 0, know
         fitted.append(q)
         return _in_noise_units(latest.Z, unique_variances, n, wanted, seed, latest.gram), 1.0
 
-    count = Recount(spectrum, n, p, dof, most).of(count, known)
+    count = Recount(spectrum, n, p, dof, most).of(count)
     return Counted(count, latest, 1) if fitted == [count.n_factors] else Counted(count, scaled)
 
 
@@ -177,9 +177,8 @@ class Recount:
     dof: int
     most: int
 
-    def of(self, count: FactorCount, known: int = 0) -> FactorCount:
-        """Return `count`, with any factors that its own were hiding. So many as are `known` are taken for granted."""
-        count = replace(count, n_factors=max(count.n_factors, known))
+    def of(self, count: FactorCount) -> FactorCount:
+        """Return `count`, with any factors that its own were hiding."""
         q, dominant = count.n_factors, 0
         is_slow = min(self.n, self.p) > _QUICK_SIDE
         if q == 0 or count.at_limit or (is_slow and count.eigenvalues[:q].sum() < _HIDES_LITTLE * self.p):

@@ -10,6 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from loadstone.dataset.standardization import Standardized
+from loadstone.matrix import Matrix
 from loadstone.matrix.products import COLUMNS, ROWS
 from loadstone.matrix.subsets import own_order
 from loadstone.model.rotation import ROUGH_TOL, find_rotation
@@ -141,19 +142,23 @@ def _least_squares(views: list[Alone], maps: list[np.ndarray], n: int) -> np.nda
     return scores
 
 
+def tested_part(Z: Matrix) -> tuple[np.ndarray, np.ndarray, Matrix]:
+    """Return as many rows and columns as a test of one view needs, whatever their order, and their dense values."""
+    rows, columns = (
+        np.arange(size) if size <= most else np.sort(own_order(Z, axis)[np.linspace(0, size - 1, most).astype(int)])
+        for axis, size, most in zip((ROWS, COLUMNS), Z.shape, _TESTED, strict=True)
+    )
+    return rows, columns, Z.take(rows, ROWS).take(columns, COLUMNS).dense()
+
+
 def _linked(view: Alone, scores: np.ndarray) -> np.ndarray:
     """Tell which of the (its samples, q) `scores` a view follows more than it would follow them with random signs.
 
     The samples are the replicates. A test by features would be fooled by any structure among those.
     """
-    Z = view.scaled.Z
-    rows, columns = (
-        np.arange(size) if size <= most else np.sort(own_order(Z, axis)[np.linspace(0, size - 1, most).astype(int)])
-        for axis, size, most in zip((ROWS, COLUMNS), Z.shape, _TESTED, strict=True)
-    )
+    rows, columns, part = tested_part(view.scaled.Z)
     factors, roots = view.factors.take(columns), view.scaled.roots[rows]
     own, scores = view.scores[rows] * roots, (scores[rows] - scores[rows].mean(axis=0)) * roots
-    part = Z.take(rows, ROWS).take(columns, COLUMNS).dense()
     residuals = part.adjusted(left=own, right=factors.loadings, columns=factors.unique_variances**-0.5).to_numpy()
     kernel = np.zeros((len(rows), len(rows)))
     for each in (own, residuals):
