@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from loadstone import notes
+from loadstone.checks.belonging import are_measured, belongs
 from loadstone.dataset.design import Design
 from loadstone.dataset.standardization import Scaling
 from loadstone.dataset.views import Dataset, View
@@ -47,6 +48,7 @@ from loadstone.results import Results
 _BYTES_PER_SAMPLE = 80  # beside two copies of its scores
 _LEAST_NOISE = 0.1  # of a feature's variance, so that a pair of duplicates does not rule the embedding
 _FEWEST_CELLS = 50  # in a reference
+_NAMED_PATTERNS = 3  # of views, in one warning
 _FAR = 100  # standard deviations
 
 
@@ -97,7 +99,14 @@ class Projector:
         return np.divide(1.0, np.sqrt(noise), out=np.zeros_like(noise), where=noise > 0)
 
     def project(
-        self, new_data: Any, training: pd.DataFrame, *, misfit: bool, embedding: bool = False, **reading: Any
+        self,
+        new_data: Any,
+        training: pd.DataFrame,
+        views: pd.DataFrame | None,
+        *,
+        misfit: bool,
+        embedding: bool = False,
+        **reading: Any,
     ) -> pd.DataFrame:
         """Do the work of `Analysis.project`. `training` is `Results.samples`, and `reading` goes to `read`."""
         new = self.prepared(new_data, **reading)
@@ -107,6 +116,8 @@ class Projector:
         scores, weights = completed.times(scorer.score_map), self.embedding_weights
         table = pd.DataFrame(scores * weights if embedding else scores, ids, factor_names(len(weights)), copy=False)
         warn_of_empty(ids[counts == 0], "scored 0")
+        if views is not None and len(views) > 1:
+            _warn_of_unmeasured(new.dataset, views)
 
         usual = training["misfit"].to_numpy()
         views_of_cells = new.cells if len(usual) >= _FEWEST_CELLS else []
@@ -202,6 +213,23 @@ class Projector:
             )
         known = {each.name: as_in_training(traits[each.name], each.levels) for each in self.scorer.coding.covariates}
         return pd.DataFrame(known) if known else None
+
+
+def _warn_of_unmeasured(dataset: Dataset, views: pd.DataFrame) -> None:
+    """Say which factors have no view in which samples, since a score of 0 looks like an average sample."""
+    held = pd.DataFrame(dataset.held(), columns=[view.name for view in dataset.views])
+    held = held.reindex(columns=views.index, fill_value=False)
+    belonging, parts = belongs(views), []
+    for pattern, size in held.value_counts().items():
+        if len(lost := np.flatnonzero(~are_measured(np.array([pattern]), belonging)[0])):
+            factors = listed([f"F{k + 1}" for k in lost], len(lost))
+            parts.append(f"{factors} in {counted(size, 'sample')} with only {listed(list(views.index[list(pattern)]))}")
+    if parts:
+        text = "A sample that has none of a factor's views scores near 0 on it, which is no measurement"
+        notes.warn(
+            "unmeasured factors",
+            f"{text}: {'; '.join(parts[:_NAMED_PATTERNS])}{'; and more' * (len(parts) > _NAMED_PATTERNS)}.",
+        )
 
 
 def _as_table(data: Any) -> Any:

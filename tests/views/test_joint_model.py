@@ -6,6 +6,7 @@ from pipeline.studies import ACTIVE, counts, labelled, logged, views
 from planted import best_correlations, with_gaps
 
 import loadstone as ls
+from loadstone.fitting.joint import Joint
 from loadstone.report.page import render as page_html
 
 
@@ -188,6 +189,34 @@ def test_a_small_view_shows_its_own_factors_once_the_shared_ones_are_known():
     assert best_correlations(fit.transform({"large": large, "small": small}).to_numpy(), truth).min() > 0.8
 
 
+def test_a_factor_of_few_features_is_found_under_the_noise_line():
+    rng = np.random.default_rng(1)
+    truth = rng.normal(size=(60, 3))
+    large = truth[:, :2] @ rng.normal(size=(2, 200)) + rng.normal(size=(60, 200))
+    small = rng.normal(size=(60, 80)) + np.outer(truth[:, 2], np.arange(80) < 5) * 1.0
+    fit = ls.MultiViewFactorAnalysis().fit({"large": large, "small": small})
+    assert ls.FactorAnalysis().fit(small).n_factors_ == 0
+    assert fit.n_factors_ == 3
+    assert best_correlations(fit.transform({"large": large, "small": small}).to_numpy(), truth).min() > 0.8
+
+
+@pytest.mark.parametrize("kind", ["rare", "skewed", "blocks"])
+def test_noise_that_is_not_normal_gives_a_small_view_no_factor(kind):
+    for rng in map(np.random.default_rng, range(4)):
+        noise = rng.normal(size=(60, 50))
+        blocks = np.where(np.outer(np.arange(60) < 30, np.arange(50) < 25), np.nan, noise)
+        small = {"rare": (noise > 1.6) * 1.0, "skewed": np.exp(noise), "blocks": blocks}[kind]
+        assert ls.MultiViewFactorAnalysis().fit({"a": rng.normal(size=(60, 40)), "b": small}).n_factors_ == 0
+
+
+def test_a_factor_that_a_count_took_by_chance_is_dropped(monkeypatch):
+    counted = Joint.having_counted
+    monkeypatch.setattr(
+        Joint, "having_counted", lambda self, scaled, own: counted(self, scaled, [own[0] + 1, *own[1:]])
+    )
+    assert ls.MultiViewFactorAnalysis().fit(views(90, (2000, 120, 40))[0]).n_factors_ == 4
+
+
 def test_the_bare_fit_fills_zeros_and_ones_with_probabilities(study):
     given = {"rna": study[0]["rna"], "ones": (study[0]["meth"] > 1).astype(int)}
     filled = ls.MultiViewFactorAnalysis().fit(given).impute(given)
@@ -205,3 +234,41 @@ def test_a_protected_trait_keeps_its_effects_in_every_view():
     for name, X in found.correct(given).items():
         left = X[arm[X.index]].mean() - X[~arm[X.index]].mean()
         assert np.sqrt(np.square(left - effects[name]).mean()) < 0.22  # noise alone gives 0.15
+
+
+def test_a_sample_without_a_factors_views_is_not_drawn_or_tested_within_types(tmp_path):
+    tables, truth = views(120, absent=0)
+    donor = np.arange(120) // 10
+    sheet = pd.DataFrame({"donor": donor, "cell_type": ["T", "B"] * 60, "ill": donor % 2 == 0}, truth.index)
+    given = {"rna": tables["rna"], "protein": tables["protein"][:80]}
+    ls.analyze(given, samples=sheet, groups="donor", n_splits=0).save(tmp_path, report=False)
+    found = ls.load(tmp_path)
+    (own,) = found.factors.index[found.factors["views"] == "protein"]
+    sizes = found.cell_type_associations.groupby("factor")["n"].agg(set)
+    assert sizes.pop(own) == {40}
+    assert sizes.tolist() == [{60}] * 3
+    drawn = {name: ls.plot.scores_by_trait(found, name, "donor").data for name in (own, sizes.index[0])}
+    assert [sum(len(trace.text) for trace in data if trace.type != "box") for data in drawn.values()] == [80, 120]
+    (points,) = ls.plot.scores(found, sizes.index[0], own, None).data
+    assert np.isfinite(np.asarray(points.y, dtype=float)).sum() == 80
+    assert f"40 samples with none of the views of {own}" in page_html(found)
+    with pytest.warns(ls.LoadstoneWarning, match=f"no measurement: {own} in 40 samples with only rna"):
+        found.project(given)
+
+
+def test_a_noisy_sample_is_named_with_the_view_that_failed():
+    tables, _ = views(60, (240, 240, 40), absent=0)
+    tables["meth"].iloc[3] += 4 * np.random.default_rng(0).normal(size=240)
+    (text,) = ls.analyze(tables, n_splits=0).findings.query("kind == 'noisy samples'")["text"]
+    assert f"{tables['meth'].index[3]} (" in text
+    assert "most in meth" in text
+
+
+def test_duplicates_with_a_factor_of_their_own_carry_no_other():
+    rng = np.random.default_rng(0)
+    broad, local = rng.normal(size=(2, 100, 1))
+    first, second = (broad * rng.normal(size=150) + rng.normal(size=(100, 150)) for _ in range(2))
+    second[:, :3] = broad + 0.7 * local + 0.03 * rng.normal(size=(100, 3))
+    fit = ls.MultiViewFactorAnalysis(n_factors=2).fit({"a": first, "b": second})
+    many, few = ls.diagnose(fit, {"a": first, "b": second}).carrying_features
+    assert (many > 20, few <= 3) == (True, True)

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from pipeline.studies import counts, logged
+from pipeline.studies import counts, logged, views
 from scipy import sparse
 
 import loadstone as ls
@@ -118,3 +118,19 @@ def test_ids_that_r_changed_are_joined_and_other_near_misses_are_named(study, jo
     assert_allclose(joint.project(given), joint.scores, atol=1e-6)
     with pytest.warns(ls.LoadstoneWarning, match=r"protein: .*'\d+-A' and '\d+-a' may be the same"):
         joint.project(given | {"protein": renamed("protein", "{}-A")})
+
+
+def test_each_type_of_feature_may_have_a_layer_of_its_own():
+    raw = counts(50, 300)[0]
+    data = anndata.AnnData(np.log1p(raw), layers={"counts": raw.to_numpy()})
+    data.var["feature_types"] = ["Gene Expression"] * 270 + ["Antibody Capture"] * 30
+    found = ls.analyze(data, layer={"rna": "counts"}, n_splits=0)
+    assert found.views["transform"].to_dict() == {"rna": "counts", "protein": "none"}
+    assert np.allclose(found.project(data, layer={"rna": "counts"}), found.scores, atol=1e-6)
+
+
+def test_a_sparse_view_of_mutations_does_not_make_the_samples_cells():
+    tables, _ = views(120, absent=0)
+    ones = (tables["meth"] > 2).astype(float)
+    mutations = anndata.AnnData(sparse.csr_matrix(ones), ones[[]], ones.T[[]])
+    assert not ls.analyze({"rna": tables["rna"], "mutations": mutations}, n_splits=0).run["single_cells"]

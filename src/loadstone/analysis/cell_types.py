@@ -13,6 +13,7 @@ import pandas as pd
 from loadstone import notes
 from loadstone.analysis.annotations import chosen_columns, with_categories
 from loadstone.analysis.survival import traits_to_test
+from loadstone.checks.belonging import belongs, own_samples
 from loadstone.dataset.design import is_off
 from loadstone.dataset.views import Dataset
 from loadstone.errors import InputError, counted, examples, listed
@@ -65,11 +66,11 @@ def _columns_of_types(dataset: Dataset) -> list[str]:
 
 
 def tests_within_types(
-    dataset: Dataset, column: str | None, scores: pd.DataFrame, outcomes: dict[str, str], record: dict[str, Any]
+    dataset: Dataset, column: str | None, tables: dict[str, Any], outcomes: dict[str, str], record: dict[str, Any]
 ) -> pd.DataFrame | None:
     """Return `Results.cell_type_associations`. `record` must know the tests among all the samples already."""
     design, record["cell_types"] = dataset.design.unprotected(), None
-    if column is None or design.groups is None or scores.empty:
+    if column is None or design.groups is None or (scores := tables["scores"]).empty:
         return None
     untested = {*record["untested_traits"], *_columns_of_types(dataset), column, design.group_name}
     sheet = dataset.traits.drop(columns=[*untested - set(outcomes.values())], errors="ignore")
@@ -78,16 +79,21 @@ def tests_within_types(
     outcomes = {time: event for time, event in outcomes.items() if time in sheet}
     labels = with_categories(dataset.traits[[column]], [column])[column]
     fewest, parts, few = _FEWEST_CELLS if record["single_cells"] else 1, [], []
-    for label, rows in labels.groupby(labels, observed=True).indices.items() if sheet.shape[1] else ():
-        sizes = np.bincount(design.groups[rows])
-        if np.count_nonzero(sizes >= fewest) < _FEWEST_DONORS:
-            few.append(str(label))
-            continue
-        own = design.take(rows := rows[sizes[design.groups[rows]] >= fewest])
-        with notes.collected():
-            traits = traits_to_test(sheet.iloc[rows], outcomes, own)[0]
-        if traits:
-            parts.append(associate(scores.iloc[rows], traits, own).assign(cell_type=label))
+    factor_sets = list(own_samples(dataset, belongs(tables["views"])))
+    for label, of_type in labels.groupby(labels, observed=True).indices.items() if sheet.shape[1] else ():
+        is_few = True
+        for columns, measured in factor_sets:
+            rows = of_type if measured is None else np.intersect1d(of_type, measured)
+            sizes = np.bincount(design.groups[rows])
+            if np.count_nonzero(sizes >= fewest) < _FEWEST_DONORS:
+                continue
+            own, is_few = design.take(rows := rows[sizes[design.groups[rows]] >= fewest]), False
+            with notes.collected():
+                traits = traits_to_test(sheet.iloc[rows], outcomes, own)[0]
+            if traits:
+                others = scores.shape[1] - len(columns)
+                parts.append(associate(scores.iloc[rows, columns], traits, own, others).assign(cell_type=label))
+        few += [str(label)] * is_few
     if not parts:
         return None
     record["cell_types"] = {"column": column, "fewest_cells": fewest, "untested": few}

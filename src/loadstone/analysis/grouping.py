@@ -95,7 +95,7 @@ def are_single_cells(dataset: Dataset) -> bool:
         _IN_MANY_CELLS if n > _MANY_CELLS else _DETECTED_IN_CELLS
     )
     is_typed = detected is not None and any(_NAMES_CELL_TYPES.search(words_of(name)) for name in dataset.traits)
-    is_stored_so = dataset.matrix.density is not None
+    is_stored_so = dataset.matrix.density is not None and not (dataset.view.name and dataset.view.is_binary)
     return n >= _FEWEST_CELLS and bool(is_sparse or is_typed or is_stored_so or BARCODE.search(dataset.samples([0])[0]))
 
 

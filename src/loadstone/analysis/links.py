@@ -10,7 +10,7 @@ from loadstone import notes
 from loadstone.analysis.grouping import are_single_cells
 from loadstone.analysis.inputs import GeneSets
 from loadstone.analysis.survival import traits_to_test
-from loadstone.checks.belonging import belongs, own_samples
+from loadstone.checks.belonging import belongs, own_samples, views_of_modules
 from loadstone.checks.residuals import ONE_SAMPLE
 from loadstone.dataset.design import Design
 from loadstone.dataset.views import Dataset
@@ -75,9 +75,10 @@ def link_tables(
         "removed_traits": _removed_traits(dataset.traits, dataset.design),
         "one_group_factors": lone,
     }
+    module_views = views_of_modules(tables["modules"], tables["views"])
     return {
         "associations": associations(tables["scores"], belongs(tables["views"])),
-        "module_associations": associations(tables["module_scores"], _views_of(tables["modules"], fit)),
+        "module_associations": associations(tables["module_scores"], module_views),
         "confounded_traits": confounded_traits(dataset.traits.drop(columns=list(of_all[-1][0]))),
         "enrichment": _enrichment(fit, dataset, gene_sets, record),
     }
@@ -92,14 +93,6 @@ def _questions(
     column, ungrouped = design.group_name, replace(design, groups=None)
     own, measures = {column: traits.pop(column)} if column in traits else {}, encode_sheet(quality, ungrouped)[0]
     return [(traits, design, "trait"), (measures, ungrouped, "quality"), (own, ungrouped, "trait")], reasons
-
-
-def _views_of(modules: pd.DataFrame, fit: Fit) -> np.ndarray:
-    """Return the (views, modules) mask of where the modules have features."""
-    belonging = np.zeros((len(starts := fit.scorer.starts), len(modules)), dtype=bool)
-    for k, positions in enumerate(modules["positions"]):
-        belonging[np.searchsorted(starts, positions, side="right") - 1, k] = True
-    return belonging
 
 
 def best_traits(associations: pd.DataFrame) -> pd.DataFrame:

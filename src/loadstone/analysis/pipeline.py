@@ -86,9 +86,7 @@ def run(options: Options) -> Analysis:
             tables["covariates"] = covariate_table(fit, dataset, adjusted, diagnosis)
             tables |= link_tables(fit, dataset, tables, outcomes, sets_by_view, record)
             tables["factors"] = factor_table(fit, dataset, diagnosis, halves, artefacts, tables)
-            tables["cell_type_associations"] = tests_within_types(
-                dataset, cell_types, tables["scores"], outcomes, record
-            )
+            tables["cell_type_associations"] = tests_within_types(dataset, cell_types, tables, outcomes, record)
             projector = Projector(views=steps, scorer=adjusted.scorer, bridges=bridges)
             tables |= gradient_tables(tables, embedding := adjusted.scores * projector.embedding_weights)
             record["mixing"] = covariate_mixing(embedding, dataset.design) if record["single_cells"] else {}

@@ -116,7 +116,7 @@ class Analysis(Results):
             Whether to weight the scores as `embedding` does.
         """
         reading = {"samples": samples, "sample_id_column": sample_id_column, "samples_in": samples_in, "layer": layer}
-        return self.projector.project(new_data, self.samples, misfit=misfit, embedding=embedding, **reading)
+        return self.projector.project(new_data, self.samples, self.views, misfit=misfit, embedding=embedding, **reading)
 
     def impute(
         self,

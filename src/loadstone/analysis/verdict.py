@@ -45,8 +45,8 @@ def _sharing(factors: pd.DataFrame) -> Iterator[str]:
     else:
         yield "The views share no factor."
     private = factors[~is_shared & (factors["views"] != "")].groupby("views", sort=False)
-    if parts := [f"{view} has {listed(list(own.index))}" for view, own in private]:
-        yield f"Of their own, {'; '.join(parts)}."
+    for view, own in private:
+        yield _about(own, "is", "are", f"only in {view}")
 
 
 def _trust(factors: pd.DataFrame) -> Iterator[str]:
@@ -56,8 +56,7 @@ def _trust(factors: pd.DataFrame) -> Iterator[str]:
     if "reproducible" in graded:
         yield _about(graded["reproducible"], "comes", "come", f"back {halves}")
     if "technical" in graded:
-        measures = list(map(_measure, graded["technical"]["technical_measure"].unique()))
-        tracked = f"each sample's {' or '.join(measures)}, and may be technical"
+        tracked = f"each sample's {_measures(graded['technical']['technical_measure'])}, and may be technical"
         yield _about(graded["technical"], "tracks", "track", tracked)
     if "one-sample" in graded:
         makers = graded["one-sample"]["made_by"]
@@ -76,9 +75,11 @@ def _trust(factors: pd.DataFrame) -> Iterator[str]:
         yield _about(graded["emptied"], "was", "were", "emptied by the penalty")
 
 
-def _measure(name: str) -> str:
-    view, _, measure = name.rpartition(":")
-    return _MEASURES.get(measure, measure) + f" in {view}" * bool(view)
+def _measures(names: pd.Series) -> str:
+    by_view: dict[str, list[str]] = {}
+    for view, _, measure in (name.rpartition(":") for name in names.unique()):
+        by_view.setdefault(view, []).append(_MEASURES.get(measure, measure))
+    return ", or ".join(" or ".join(own) + f" in the view {view}" * bool(view) for view, own in by_view.items())
 
 
 def _about(factors: pd.DataFrame, singular: str, plural: str, rest: str) -> str:

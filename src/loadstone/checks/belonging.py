@@ -19,18 +19,29 @@ def belongs(views: pd.DataFrame) -> np.ndarray:
     return np.asarray((shares >= _OF_THE_VIEW) | (squares > _OF_THE_BEST * squares.max(axis=0)))
 
 
-def own_samples(dataset: Dataset, belonging: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-    """Gather the columns of a (views, k) mask by the samples that have any of their views. Those are None if all do.
+def views_of_modules(modules: pd.DataFrame, views: pd.DataFrame) -> np.ndarray:
+    """Return the (views, modules) mask of where the modules have features."""
+    belonging, ends = np.zeros((len(views), len(modules)), dtype=bool), views["n_features"].cumsum()
+    for k, positions in enumerate(modules["positions"]):
+        belonging[np.searchsorted(ends, positions, side="right"), k] = True
+    return belonging
+
+
+def are_measured(held: np.ndarray, belonging: np.ndarray) -> np.ndarray:
+    """Tell, from (n, views) and (views, k) masks, which samples have any of the views of each factor or module.
 
     The others' scores are near 0 for want of a measurement, and are no evidence of anything.
     """
-    held = np.zeros((len(dataset.design.columns), len(belonging)), dtype=bool)
-    for v, view in enumerate(dataset.views):
-        held[slice(None) if view.rows is None else view.rows, v] = True
+    return np.asarray(held @ belonging | ~belonging.any(axis=0))
+
+
+def own_samples(dataset: Dataset, belonging: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """Gather the columns of a (views, k) mask by the samples that `are_measured`. Those are None if all are."""
+    held = dataset.held()
     if held.all() or not belonging.size:
         yield np.arange(belonging.shape[1]), None
         return
-    measured = (held @ belonging | ~belonging.any(axis=0)).T
+    measured = are_measured(held, belonging).T
     for rows in {each.tobytes(): each for each in measured}.values():
         yield np.flatnonzero((measured == rows).all(axis=1)), None if rows.all() else np.flatnonzero(rows)
 

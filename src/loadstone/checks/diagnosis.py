@@ -26,7 +26,7 @@ from loadstone.solvers.factors import SampleFit
 SCANNED = (2_000, 20_000)  # the most samples and features in the scan of pairs
 
 _SELDOM, _SCANNED_IF_SPARSE = 0.2, 4_000
-_NOISY_RATIO, _NOISY_DEVIATIONS = 2.0, 3.0  # a noisy sample passes both: times the median, and robust z
+_NOISY_DEVIATIONS = 3.0  # the robust z that a noisy sample passes, beside `NOISY_RATIO`
 _OUTLYING_CHANCE = 1e-3  # of a Gaussian study holding a sample with scores so far out
 _MODULE_BYTES_PER_SAMPLE = 64  # a module's scores and a copy of them, in a quarter of the free memory
 
@@ -112,7 +112,7 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
 
     completed = factors.completed(Z, means)
     module_scores = _module_scores(completed, subset.columns, residuals.module_weights, means, factors.loadings)
-    noisy, outlying = _beyond(misfit, upper_fence(misfit, _NOISY_RATIO, _NOISY_DEVIATIONS)), _outlying(means)
+    noisy, outlying = _beyond(misfit, upper_fence(misfit, say.NOISY_RATIO, _NOISY_DEVIATIONS)), _outlying(means)
     scores = _scores(fit, completed, means)
     pairs, modules = _labelled(residuals, module_scores, dataset, subset.rows, active[subset.columns])
     top_sample, top_share = top_shares(scores)
@@ -121,7 +121,7 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
         *say.convergence(fit),
         *say.one_sample_factors(dataset, making, scores),
         *say.few_feature_factors(dataset, carriers, len(active)),
-        *say.noisy_samples(dataset, noisy, misfit / np.median(misfit[misfit > 0]) if noisy.size else misfit, weights),
+        *say.noisy_samples(dataset, noisy, misfit / np.median(misfit[misfit > 0]) if noisy.size else misfit, fit),
         *say.outlying_samples(dataset, outlying),
         *replicate_finding(dataset, duplicated),
         *say.duplicated_features(pairs, residuals.threshold),
@@ -245,11 +245,14 @@ def _beyond(values: np.ndarray, bar: np.ndarray) -> np.ndarray:
 
 
 def _carriers(fit: Fit) -> list[np.ndarray]:
-    """Return, for each factor, the fewest features that hold half of the information λ²/ψ on it."""
-    active = fit.scaling.active
-    carriers = []
-    for loadings in fit.loadings.T:
-        information = np.square(loadings[active]) / fit.unique_variances[active]
+    """Return, for each factor, the fewest features that hold half of the information in its scores.
+
+    That is λ²/ψ, less what another factor takes up: a pair of duplicates with a factor of their own carry no other.
+    """
+    active, carriers = fit.scaling.active, []
+    units = fit.method.units(fit.scaling)
+    for loadings, weights in zip(fit.loadings.T, fit.score_map.T, strict=True):
+        information = np.maximum(loadings[active] / units * weights, 0)
         order = np.argsort(-information)
         running = np.cumsum(information[order])
         carriers.append(active[order[: np.searchsorted(running, running[-1] / 2) + (running[-1] > 0)]])

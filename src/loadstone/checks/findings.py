@@ -13,6 +13,7 @@ from loadstone.notes import Note
 from loadstone.solvers.factors import FLOOR
 
 _NEAR_FLOOR = 2 * FLOOR
+NOISY_RATIO = 2.0  # times the median sample's noise
 _FEW_FEATURES = 3
 _SAME_FEATURE = 0.9999  # correlation
 _WELL_ABOVE_NOISE = 1.5
@@ -47,15 +48,25 @@ def few_feature_factors(dataset: Dataset, carriers: Sequence[np.ndarray], p: int
             yield _finding("few-feature factor", text, features=names)
 
 
-def noisy_samples(
-    dataset: Dataset, noisy: np.ndarray, ratios: np.ndarray, weights: np.ndarray | None
-) -> Iterator[Note]:
+def noisy_samples(dataset: Dataset, noisy: np.ndarray, ratios: np.ndarray, fit: Fit) -> Iterator[Note]:
     names = tuple(dataset.samples(noisy))
     if names:
-        shown = examples([f"{name} ({ratio:.1f}×)" for name, ratio in zip(names, ratios[noisy], strict=True)])
-        outcome = "" if weights is None else ", and so less weight in the fit"
+        where = _noisiest_views(dataset, fit, noisy)
+        shown = examples([f"{x} ({ratio:.1f}×{at})" for x, ratio, at in zip(names, ratios[noisy], where, strict=True)])
+        outcome = "" if fit.sample_weights is None else ", and so less weight in the fit"
         text = f"{_have(len(names), 'sample')} far more noise than the median sample{outcome}: {shown}."
         yield _finding("noisy samples", text, samples=names)
+
+
+def _noisiest_views(dataset: Dataset, fit: Fit, rows: np.ndarray) -> list[str]:
+    """Name the view in which each of these samples has least weight, of those in which it is noisy."""
+    least, where = np.ones(len(dataset.design.columns)), np.full(len(dataset.design.columns), "", dtype=object)
+    for view, part in zip(dataset.views, fit.parts, strict=False):
+        if view.rows is not None and part.sample_weights is not None:
+            own = part.sample_weights / np.median(part.sample_weights)
+            is_less = own < np.minimum(least[view.rows], 1 / NOISY_RATIO)
+            least[view.rows[is_less]], where[view.rows[is_less]] = own[is_less], f", most in {view.name}"
+    return list(where[rows])
 
 
 def outlying_samples(dataset: Dataset, outlying: np.ndarray) -> Iterator[Note]:

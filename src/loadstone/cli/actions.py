@@ -46,15 +46,15 @@ def fit(options: Options, out: Path, words: Sequence[str], report: bool = True, 
 def project(results: Path, matrix: Any, out: Path, **options: Any) -> None:
     require_place(SCORES, out := out.expanduser(), input_paths(Options(matrix, samples=options["samples"])))
     with progress_shown(), notes.collected() as told:
-        projector, training, factors = restore_projector(model_path(results))
-        scores = projector.project(matrix, training, **options)
+        projector, training, factors, views = restore_projector(model_path(results))
+        scores = projector.project(matrix, training, views, **options)
         write_scores(scores, out)
     summaries.show_projection(factors, len(scores), [note.text for note in told if note.level == "warning"], out)
 
 
 def impute(results: Path, matrix: Any, out: Path, **options: Any) -> None:
     with progress_shown(), notes.collected() as told:
-        projector, training, _ = restore_projector(model_path(results))
+        projector, training, *_ = restore_projector(model_path(results))
         files = _files(out, projector, matrix, options["samples"])
         with progress.task("Filling the gaps"):
             filled = imputed(projector, projector.prepared(matrix, **options), training)

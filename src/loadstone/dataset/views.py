@@ -55,6 +55,13 @@ class Dataset:
         """(n, p), in which the features of a view are gaps for the samples that it lacks."""
         return self.view.matrix
 
+    def held(self) -> np.ndarray:
+        """Return the (n, views) mask of the samples that each view has."""
+        held = np.zeros((len(self.design.columns), len(self.views)), dtype=bool)
+        for v, view in enumerate(self.views):
+            held[slice(None) if view.rows is None else view.rows, v] = True
+        return held
+
     def apart(self) -> Iterator["Dataset"]:
         """Yield each view as a study of its own samples, which keep their rows of the design."""
         for view in self.views:

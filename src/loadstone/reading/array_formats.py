@@ -46,7 +46,7 @@ def _as_matrix(values: Any) -> Any:
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"This {type(values).__name__} is not a matrix of numbers ({error}). "
-                "Give a path, a DataFrame, an AnnData or an array."
+                "Give a path, a DataFrame, an AnnData or an array, or a dict of them for several views."
             ) from None
     _require_matrix(tuple(values.shape), values.dtype)
     return values.tocsr() if sparse.issparse(values) and values.format not in ("csr", "csc") else values

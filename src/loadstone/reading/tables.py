@@ -144,13 +144,14 @@ def _require_wide(parts: Parts) -> None:
     if len(names) > _NARROW or len(labels) < 2:
         return
     cells = dict(zip(labels, table.text(labels), strict=True))
+    by_view = " Make one such table for each view, and give them as NAME=FILE or in a dict." * ("view" in names)
     for a, b in permutations([j for j in labels if 1 < len(cells[j].unique()) <= table.n_rows / 2], 2):
         named = vocabulary.FEATURE_CORNER.fullmatch(names[a]) and vocabulary.SAMPLE_CORNER.fullmatch(names[b])
         if _crossed(cells[a].to_pylist(), cells[b].to_pylist(), expected=bool(named) or len(names) == len(labels) + 1):
             raise InputError(
                 f"{table.name} is a long table, with a row for each pair of {names[a]!r} and {names[b]!r}. "
                 "Pivot it to a row for each feature and a column for each sample, with DataFrame.pivot in pandas or "
-                "pivot_wider in R."
+                f"pivot_wider in R.{by_view}"
             )
 
 

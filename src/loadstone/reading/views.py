@@ -66,6 +66,10 @@ def read_views(
         hints = replace(hints, others=others, every_type=splits)
         with notes.about(name * (len(sources) > 1)):
             parts = _of_source(name, sources[name], hints, for_view(layer, name))
+            for own in parts if len(sources) == 1 and isinstance(layer, Mapping) else ():
+                if own != name and own in layer:  # a type of feature with a layer of its own
+                    again = notes.collected()(_of_source)(name, sources[name], hints, layer[own])
+                    parts[own] = again[own]
         return parts if len(sources) == 1 or len(parts) == 1 else {Unnamed(f"{name}.{x}"): parts[x] for x in parts}
 
     for name in list(sources)[:-1]:
@@ -75,7 +79,8 @@ def read_views(
         found[name] = found.get(name) or read_one(name)
     views = {view: profiles for name in sources for view, profiles in found[name].items()}
     require_views({"features": features, "feature_id_column": feature_id_column}, views)
-    require_views({"samples_in": samples_in, "layer": layer}, sources)
+    require_views({"samples_in": samples_in}, sources)
+    require_views({"layer": layer}, sources if len(sources) > 1 else sources | views)
 
     for note in about_sheets:
         notes.tell(note)

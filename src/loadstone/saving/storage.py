@@ -86,12 +86,12 @@ def restore(path: Path, cls: type[Results]) -> dict[str, Any]:
         return {**tables, "run": header["run"], "verdict": tuple(header["verdict"]), "projector": projector}
 
 
-def restore_projector(path: Path) -> tuple[Projector, pd.DataFrame, pd.DataFrame]:
-    """Return the projector and the tables of samples and of factors, which is all that a projection needs."""
-    with opened_model(path, (*_PARTS, "samples", "factors")) as (_, header, entries):
+def restore_projector(path: Path) -> tuple[Projector, pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
+    """Return the projector and the tables of samples, factors and views, which is all that a projection needs."""
+    with opened_model(path, (*_PARTS, "samples", "factors", "views")) as (_, header, entries):
         projector, factors = _projector(header, entries), entries["factors"]
         _require_consistent(projector, len(projector.scorer.scaling.deviations), len(factors))
-        return projector, entries["samples"][["weight", "misfit"]], factors
+        return projector, entries["samples"][["weight", "misfit"]], factors, entries.get("views")
 
 
 def _notes_of_version_1(run: dict[str, Any], findings: pd.DataFrame) -> pd.DataFrame:

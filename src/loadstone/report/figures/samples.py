@@ -23,6 +23,7 @@ from loadstone.report.figures.style import (
 )
 from loadstone.report.figures.thinning import thinned, thinning_note
 from loadstone.report.figures.traits import Level, levels_of, missing_level, numbers
+from loadstone.report.figures.views import measured_samples
 from loadstone.report.labels import AXIS_WIDTH, COLUMN_WIDTH, SAMPLE_WIDTH, label, percent
 from loadstone.results import Results
 
@@ -73,7 +74,9 @@ def colouring(trait: pd.Series | None, scores: np.ndarray, rows: np.ndarray) -> 
 
 def score_axes(results: Results, rows: np.ndarray) -> dict[str, np.ndarray]:
     """Return what a score plot's axes can show. A lone factor is drawn against the order of the samples."""
-    scores = dict(zip(results.scores.columns, results.scores.to_numpy()[rows].T, strict=True))
+    is_measured = measured_samples(results).to_numpy()[rows, : results.n_factors]
+    values = np.where(is_measured, results.scores.to_numpy()[rows], np.nan)
+    scores = dict(zip(results.scores.columns, values.T, strict=True))
     return scores if len(scores) > 1 else {_ORDER: rows + 1, **scores}
 
 
@@ -98,6 +101,7 @@ def score_plot(results: Results, x: str, y: str, trait: pd.Series | None, rows: 
         trace.update(x=axes[x][own], y=axes[y][own], text=names[own])
     return Figure(
         title="Scores of the samples" + ("" if trait is None else f", coloured by {trait.name}"),
+        caption="A sample is drawn only if it has a view of both factors." * bool(np.isnan([*axes.values()]).any()),
         note=thinning_note(len(rows), len(results.scores)),
         data=traces,
         layout={"xaxis": axis(titles[x]), "yaxis": axis(titles[y]), "showlegend": True, "legend": legend_of(trait)},

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from loadstone.checks.belonging import are_measured, belongs, views_of_modules
 from loadstone.errors import InputError, counted, listed
 from loadstone.report.figures.style import (
     COLOUR_BAR,
@@ -27,6 +28,15 @@ def held_samples(results: Results) -> pd.DataFrame:
     """Tell which views hold each sample."""
     names = results.view_names
     return results.samples[[f"{name}:weight" for name in names]].notna().set_axis(names, axis=1)
+
+
+def measured_samples(results: Results) -> pd.DataFrame:
+    """Tell which samples have any of the views of each factor and module. Only those are drawn."""
+    names, ids = [*results.scores, *results.module_scores], results.scores.index
+    if results.views is None or not results.has_views:
+        return pd.DataFrame(True, ids, names)
+    belonging = np.hstack([belongs(results.views), views_of_modules(results.modules, results.views)])
+    return pd.DataFrame(are_measured(held_samples(results).to_numpy(), belonging), ids, names)
 
 
 def chosen_view(results: Results, view: str | None) -> str:
