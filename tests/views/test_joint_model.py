@@ -217,6 +217,13 @@ def test_a_factor_that_a_count_took_by_chance_is_dropped(monkeypatch):
     assert ls.MultiViewFactorAnalysis().fit(views(90, (2000, 120, 40))[0]).n_factors_ == 4
 
 
+def test_many_samples_do_not_make_a_factor_of_few_features_too_costly():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=(5000, 2))
+    given = {name: truth[:, [k]] + 0.5 * rng.normal(size=(5000, 8)) for k, name in enumerate("ab")}
+    assert ls.MultiViewFactorAnalysis().fit(given).n_factors_ == 2
+
+
 def test_the_bare_fit_fills_zeros_and_ones_with_probabilities(study):
     given = {"rna": study[0]["rna"], "ones": (study[0]["meth"] > 1).astype(int)}
     filled = ls.MultiViewFactorAnalysis().fit(given).impute(given)

@@ -70,11 +70,17 @@ class Joint(Method):
         while is_given and (lacking := q - start.scores.shape[1]) > 0 and (more := method._with_more(scaled, lacking)):
             method, alone = more, more._alone(scaled)
             start = first_factors(alone, scaled.Z.shape[0])
-        views, settled = method._settled(scaled, alone, start, tol, q if is_given else None)
-        if not is_given and (more := method._recounted(scaled, views, settled.posterior.scores)):
-            method, alone = more, more._alone(scaled)
-            start = first_factors(alone, scaled.Z.shape[0])
-            views, settled = method._settled(scaled, alone, start, tol, None)
+        views, settled = method._settled(scaled, alone, start, tol, q)
+        if not is_given:
+            if more := method._recounted(scaled, views, settled.posterior.scores):
+                method, alone = more, more._alone(scaled)
+                start = first_factors(alone, scaled.Z.shape[0])
+                views, settled = method._settled(scaled, alone, start, tol, sum(method.counts))
+            pays = settled.pays(views)
+            # Halves start from the counts, and would have to merge two factors to make room for one that was dropped.
+            lost = np.bincount(_shares(views).argmax(axis=0)[~pays], minlength=len(views))
+            method = replace(method, counts=tuple(np.maximum(np.subtract(method.counts, lost), 0).tolist()))
+            settled = method._with_only(pays, scaled, views, settled, tol)
         found = method._fitted(scaled, views, settled, q if is_given else settled.posterior.scores.shape[1]).oriented()
         warn_unless(found.converged, found.n_iter)
         if emptied := len(found.emptied):
@@ -111,22 +117,29 @@ class Joint(Method):
         return None if tuple(counts) == self.counts else replace(self, counts=tuple(counts))
 
     def _settled(
-        self, scaled: Standardized, alone: list[Alone], start: Start, tol: float, most: int | None
+        self, scaled: Standardized, alone: list[Alone], start: Start, tol: float, most: int
     ) -> tuple[list[ViewLoadings], Settled]:
-        """Iterate from the `start`. Keep the `most` factors with most of the views' variance, or else all that pay."""
+        """Iterate from the `start`. Of more factors than the `most`, keep those with most of the views' variance."""
         views = [
             ViewLoadings(each.scaled, each.rows, each.factors.unique_variances, own)
             for each, own in zip(alone, start.active, strict=True)
         ]
-        options: Any = {"design": scaled.design.columns, "tol": tol, "max_iter": self.max_iter}
-        settled = settle(views, start.scores, start.anchored, **options)
-        shares = sum(row_squares(view.means) / view.means.shape[1] for view in views)
-        kept = settled.pays(views) if most is None else np.argsort(np.argsort(-shares, kind="stable")) < most
-        if not kept.all():
-            for view in views:
-                view.keep(kept)
-            settled = settle(views, settled.posterior.scores[:, kept], settled.anchored[:, kept], **options)
-        return views, settled
+        settled = settle(
+            views, start.scores, start.anchored, design=scaled.design.columns, tol=tol, max_iter=self.max_iter
+        )
+        kept = np.argsort(np.argsort(-_shares(views).sum(axis=0), kind="stable")) < most
+        return views, self._with_only(kept, scaled, views, settled, tol)
+
+    def _with_only(
+        self, kept: np.ndarray, scaled: Standardized, views: list[ViewLoadings], settled: Settled, tol: float
+    ) -> Settled:
+        """Give up any factors outside the (q,) mask, and iterate on."""
+        if kept.all():
+            return settled
+        for view in views:
+            view.keep(kept)
+        scores, anchored = settled.posterior.scores[:, kept], settled.anchored[:, kept]
+        return settle(views, scores, anchored, design=scaled.design.columns, tol=tol, max_iter=self.max_iter)
 
     def _fitted(self, scaled: Standardized, views: list[ViewLoadings], settled: Settled, q: int) -> Fit:
         """Return the fit with `q` factors, of which those that were given up are zero."""
@@ -159,6 +172,11 @@ class Joint(Method):
             inclusion=scaling.expanded(joined([view.inclusion() for view in views])),
             parts=tuple(ViewPart(columns=part.columns) for part in parts),
         )
+
+
+def _shares(views: list[ViewLoadings]) -> np.ndarray:
+    """Return each factor's (views, q) shares of the views' variance."""
+    return np.array([row_squares(view.means) / view.means.shape[1] for view in views])
 
 
 def _record(found: Fit, tol: float) -> dict[str, Any]:

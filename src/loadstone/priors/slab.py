@@ -45,6 +45,7 @@ class Slabs:
         logs = -((z - centres) ** 2 / (1 + variances) + np.log1p(variances)) / 2
         self._peaks = logs.max(axis=0)
         self._likelihoods = np.exp(np.maximum(logs - self._peaks, -100))
+        self._spike = logs[0] - self._peaks  # which has no floor, or each coefficient's evidence would end there
         shrinkage = (z - centres) / (1 + variances)
         self._first = self._likelihoods * shrinkage
         self._second = self._likelihoods * (shrinkage**2 + variances / (1 + variances))
@@ -85,7 +86,7 @@ class Slabs:
 
     def evidence(self, histograms: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return the (q,) nats by which these weights make the coefficients likelier than the spike alone does."""
-        return np.asarray(np.vecdot(histograms, np.log(weights @ self._likelihoods / self._likelihoods[0])))
+        return np.asarray(np.vecdot(histograms, np.log(weights @ self._likelihoods) - self._spike))
 
     def surprise(self, weights: np.ndarray) -> float:
         """Return minus the log-likelihood of the imagined coefficients."""
