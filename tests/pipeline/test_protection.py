@@ -308,3 +308,11 @@ def test_the_file_of_covariates_leaves_out_a_cluster_of_genes(p, size):
     analysis = ls.analyze(X, **QUICK)
     assert (analysis.n_factors, analysis.covariates.columns.tolist()) == (3, ["F1", "F2"])
     assert "leaves out F3" in " ".join(analysis.covariate_notes)
+
+
+def test_a_factor_that_a_penalty_empties_is_no_covariate():
+    rng = np.random.default_rng(0)
+    X = np.outer(rng.normal(size=40), rng.normal(size=300)) + rng.normal(size=(40, 300))
+    analysis = ls.analyze(X, 2, penalty="lasso", strength=0.6, n_splits=0)
+    assert not analysis.loadings["F2"].any()
+    assert list(analysis.covariates) == ["F1"]

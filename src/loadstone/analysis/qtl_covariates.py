@@ -37,7 +37,8 @@ def covariate_table(fit: Fit, dataset: Dataset, adjusted: Adjustment, diagnosis:
             "would erase those features' own effects, such as eQTLs."
         )
         notes.remark("covariates.tsv", text)
-    factors = pd.DataFrame(scores[:, ~is_local], dataset.sample_ids, names[~is_local])
+    kept = np.setdiff1d(np.flatnonzero(~is_local), fit.emptied)  # a row of zeros would make the design singular
+    factors = pd.DataFrame(scores[:, kept], dataset.sample_ids, names[kept])
     table = pd.concat([*(each.as_numbers(dataset.traits[each.name]) for each in known), factors], axis=1)
     labels: dict[str, None] = {}
     for label in table.columns[::-1]:  # a covariate may be called F1

@@ -38,6 +38,10 @@ _CURVES = {
     "held_out_error": "held-out error",
     "variance_explained": "variance explained",
 }
+_SCALING = (
+    " The samples were first scaled towards equal variance, or both samples and features to their noise if strong "
+    "factors hid others."
+)
 
 
 def spectrum(results: Results, view: str | None = None) -> Figure:
@@ -54,8 +58,8 @@ def spectrum(results: Results, view: str | None = None) -> Figure:
     return Figure(
         title=f"The spectrum{f' of {view}' * bool(view)} against its noise line",
         caption="An eigenvalue is the size of one pattern of shared variation, and rank 1 is the largest. Features "
-        "that were all independent would pass the line in about one study in a hundred. The samples were first scaled "
-        "towards equal variance, or both samples and features to their noise if strong factors hid others.",
+        "that were all independent would pass the line in about one study in a hundred."
+        + ("" if results.run["protected"] else _SCALING),
         data=data,
         layout={
             "xaxis": axis("Rank", zeroline=False, showgrid=False, **({"dtick": 1} if len(ranks) <= 12 else {})),
