@@ -23,6 +23,8 @@ DRAWS = (
     (3, {"n": 80, "sizes": (2000, 500, 60)}),
     (4, {"n": 300, "sizes": (1000, 3000, 150)}),
 )
+SMALL = ({"n": 60, "sizes": (1500, 400, 50)}, {"n": 100, "sizes": (300, 300, 40)})
+_SMALL_SEEDS = range(300, 310)
 _KNOWN = {"breast_tcga": "subtype", "cll": "IGHV", "nutrimouse": "genotype", "scmt": "culture"}
 _HIDINGS = 2
 
@@ -30,7 +32,8 @@ _HIDINGS = 2
 def run(studies: Studies) -> None:
     if studies.folder is None:
         return
-    fits, runs = _planted(runpy.run_path(str(studies.folder.parent / "cases" / "scenes.py")))
+    fits, runs = _planted(scenes := runpy.run_path(str(studies.folder.parent / "cases" / "scenes.py")))
+    _small(scenes)
     summary("The fit against MOFA", fits + _real(studies.folder))
     summary("analyze without splits against MOFA, on planted factors", runs)
     _hidden(studies.folder)
@@ -46,6 +49,31 @@ def _count(shares: np.ndarray) -> int:
     return int((shares > 0.01).any(axis=0).sum())
 
 
+def _figures(ours: ls.Analysis, peer: peers.MofaViews, truth: pd.DataFrame, scenes: dict) -> np.ndarray:
+    """Return the recovery, the count and the right entries, in a row for Loadstone and one for MOFA."""
+    both = (ours.scores, ours.views[ours.factors.index].to_numpy()), (peer.scores, peer.shares)
+    active = scenes["ACTIVE"]
+    return np.array(
+        [(recovery(x, truth), _count(shares), right_entries(x, shares, truth, active)) for x, shares in both]
+    )
+
+
+def _cells(figures: np.ndarray, digits: int) -> list[str]:
+    return [f"{a:.{k}f} ({b:.{k}f})" for (a, b), k in zip(figures.T, (3, digits, digits), strict=True)]
+
+
+def _small(scenes: dict) -> None:
+    title = f"Small studies, mean of {len(_SMALL_SEEDS)} draws (MOFA's figure)"
+    table = Table(title, "Draw", "Recovery", "Factors", "Right of 27", "Within 0.01 of MOFA")
+    for sizes in SMALL:
+        draws = (scenes["three_views"](seed, **sizes) for seed in _SMALL_SEEDS)
+        found = np.array(
+            [_figures(ls.analyze(x, n_splits=0), peers.mofa_views(x), truth, scenes) for x, truth in draws]
+        )
+        draw = f"{sizes['n']} x {' + '.join(f'{p:,}' for p in sizes['sizes'])}"
+        table.row(draw, *_cells(found.mean(axis=0), 1), str((found[:, 0, 0] >= found[:, 1, 0] - 0.01).sum()))
+
+
 def _planted(scenes: dict) -> tuple[list[float], list[float]]:
     columns = "Recovery", "Factors", "Right of 27", "Fit", "analyze", "MOFA", "Fit, times faster"
     table, fits, runs = Table("Nine planted factors in three views (MOFA's figure)", "Draw", *columns), [], []
@@ -53,17 +81,12 @@ def _planted(scenes: dict) -> tuple[list[float], list[float]]:
         views, truth = scenes["three_views"](seed, **sizes)
         peer, fit = peers.mofa_views(views), _fit_seconds(views)
         whole, ours = timed(partial(ls.analyze, views, n_splits=0))
-        both = (ours.scores, ours.views[ours.factors.index].to_numpy()), (peer.scores, peer.shares)
-        figures = [
-            (f"{recovery(scores, truth):.3f}", _count(shares), right_entries(scores, shares, truth, scenes["ACTIVE"]))
-            for scores, shares in both
-        ]
         fits.append(peer.seconds / fit)
         runs.append(peer.seconds / whole)
         absent = f"{sizes.get('absent', 0.25):.0%} absent"
         draw = f"{len(truth)} x {' + '.join(f'{view.shape[1]:,}' for view in views.values())}, {absent}"
         times = map(duration, (fit, whole, peer.seconds))
-        table.row(draw, *(f"{a} ({b})" for a, b in zip(*figures, strict=True)), *times, f"{fits[-1]:.0f}")
+        table.row(draw, *_cells(_figures(ours, peer, truth, scenes), 0), *times, f"{fits[-1]:.0f}")
     return fits, runs
 
 
