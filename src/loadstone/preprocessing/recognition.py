@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loadstone.errors import InputError
-from loadstone.preprocessing.survey import Survey
+from loadstone.preprocessing.survey import SMALL_COUNTS, Survey
 
 MANY_FEATURES = 200  # from here on, the features are surely one assay's, and tell of each sample's noise
 LARGEST_LOGARITHM = 30.0  # of counts or of FPKM, to base 2
@@ -37,7 +37,7 @@ class Appearance:
     high: float  # the 90% point
     peak: float
     usual_peak: float  # the median sample's largest
-    at_peak: int  # how many equal the largest
+    at_peak: int  # how many of `size` equal the largest
     size: int
     skewness: float
 
@@ -48,18 +48,25 @@ class Appearance:
 
 
 def appearance(found: Survey) -> Appearance:
-    """Describe the glimpse of a survey."""
+    """Describe the glimpse of a survey.
+
+    Only the whole matrix can show where a scale ends. Counts go on from 2 to 3, however seldom, and genotypes never do.
+    """
     values = found.glimpse[found.glimpse > 0]
     values = values if values.size else np.zeros(1)
     low, median, high, peak = np.quantile(values, [0.01, 0.5, 0.9, 1.0]).tolist()
+    whole, at_peak = float(np.mean(values == np.round(values))), int(np.count_nonzero(values == peak))
+    for value, cells in zip(SMALL_COUNTS, found.small_counts.tolist(), strict=True):
+        if whole == 1 and cells and value == peak + 1:
+            peak, at_peak = float(value), round(cells * values.size / found.samples.nonzero.sum())
     return Appearance(
-        whole=float(np.mean(values == np.round(values))),
+        whole=whole,
         low=low,
         median=median,
         high=high,
         peak=peak,
         usual_peak=float(np.median(np.nan_to_num(found.glimpse).max(axis=1))),
-        at_peak=int(np.count_nonzero(values == peak)),
+        at_peak=at_peak,
         size=values.size,
         skewness=float(_skewness(values[:, None])[0]),
     )

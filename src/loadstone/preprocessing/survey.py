@@ -14,6 +14,7 @@ from loadstone.numerics.devices import to_host
 
 TRACE = 0.1  # an estimated count or FPKM below this is a remainder of the estimation, and may be 1e-80
 _GLIMPSE = (300, 2_000)  # the most samples and features whose single values are looked at
+SMALL_COUNTS = range(2, 6)  # among sparse counts these are so rare that the glimpse may miss them
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -42,6 +43,7 @@ class Survey:
     samples: Margin
     features: Margin
     n_negative: int
+    small_counts: np.ndarray  # how many cells equal each of `SMALL_COUNTS`
     glimpse: np.ndarray  # dense, samples by features, with NaN for gaps
 
     @property
@@ -52,7 +54,7 @@ class Survey:
 def survey(raw: Matrix, feature_ids: Any) -> Survey:
     """Survey `raw` in one pass. Infinite values are refused."""
     requests = Request(_tally, (), (ROWS, COLUMNS, None)), subset_of(raw.shape, 0, most=_GLIMPSE).cells(raw.axis)
-    by_sample, by_feature, negative, glimpse = raw.compute(*requests)
+    by_sample, by_feature, tallies, glimpse = raw.compute(*requests)
     if (infinite := np.flatnonzero(np.isinf(by_feature[:, 2]))).size:
         raise infinite_values(infinite, raw.shape[1], feature_ids)
     samples, features = (
@@ -60,7 +62,9 @@ def survey(raw: Matrix, feature_ids: Any) -> Survey:
         for sums, length in ((by_sample, raw.shape[1]), (by_feature, raw.shape[0]))
     )
     glimpse = np.asarray(glimpse if raw.axis == ROWS else glimpse.T, dtype=np.float64)
-    return Survey(samples=samples, features=features, n_negative=int(negative[0]), glimpse=glimpse)
+    return Survey(
+        samples=samples, features=features, n_negative=int(tallies[0]), small_counts=tallies[1:], glimpse=glimpse
+    )
 
 
 def lowest_cell(raw: Matrix) -> tuple[float, int, int]:
@@ -80,7 +84,7 @@ def _lowest(block: Block, axis: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _tally(block: Block) -> tuple[np.ndarray, ...]:
-    """Sum gaps, non-zeros (gaps too), sizes and clear values both ways, and count negatives."""
+    """Sum gaps, non-zeros (gaps too), sizes and clear values both ways, and count negatives and `SMALL_COUNTS`."""
     values: Any = block.values if isinstance(block, SparseBlock) else to_host(block.values)
     stored = values.data if isinstance(block, SparseBlock) else values
     gaps, sizes = np.isnan(stored), np.abs(stored, dtype=np.float64)
@@ -93,4 +97,4 @@ def _tally(block: Block) -> tuple[np.ndarray, ...]:
             layer = type(values)((layer.astype(np.float64, copy=False), values.indices, values.indptr), values.shape)
         with np.errstate(over="ignore"):
             sums[ROWS][:, k], sums[COLUMNS][:, k] = layer.sum(axis=1), layer.sum(axis=0)
-    return *sums, np.array([np.count_nonzero(stored < 0)])
+    return *sums, np.array([np.count_nonzero(stored < 0), *(np.count_nonzero(stored == k) for k in SMALL_COUNTS)])
