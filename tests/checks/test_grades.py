@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from pipeline.studies import labelled, logged
 from planted import best_correlations
 
 import loadstone as ls
+from loadstone.analysis.verdict import verdict
 from loadstone.checks.grades import agreement_lines
 from loadstone.dataset.design import Design
 from loadstone.report.page import render
@@ -154,3 +157,11 @@ def test_a_study_of_eight_shows_a_strong_factor_and_does_not_dismiss_another(eff
     assert analysis.factors["grade"].tolist() == [grade]
     assert "too few independent samples" in " ".join(analysis.verdict)
     assert ("weak does not mean false" in render(analysis)) == (grade == "weak")
+
+
+def test_the_verdict_says_that_a_technical_factor_tracks_a_measure_only_if_it_does():
+    analysis = ls.analyze(with_an_offset(60)[0], n_splits=0)
+    (name,) = analysis.factors.query("grade == 'technical'").index
+    assert f"{name} tracks each sample's mean level, and may be technical." in analysis.verdict
+    apart = replace(analysis, factors=analysis.factors.assign(technical_correlation=-0.07))
+    assert f"{name} moves features by their level alone, and may be technical." in verdict(apart)

@@ -8,6 +8,7 @@ from loadstone.analysis.gradients import gradient_sentences
 from loadstone.analysis.link_sentences import link_sentences
 from loadstone.analysis.protection import protection_sentences
 from loadstone.checks.grades import TOO_SMALL
+from loadstone.checks.technical import TRACKS
 from loadstone.errors import counted, listed
 from loadstone.results import Results
 
@@ -52,12 +53,15 @@ def _sharing(factors: pd.DataFrame) -> Iterator[str]:
 def _trust(factors: pd.DataFrame) -> Iterator[str]:
     emptied, is_small = factors["variance_share"] == 0, factors["agreement_line"] > TOO_SMALL
     kinds = factors["grade"].mask((factors["grade"] == "weak") & is_small, "untold").mask(emptied, "emptied")
+    kinds = kinds.mask((kinds == "technical") & ~(factors["technical_correlation"].abs() >= TRACKS), "levelled")
     graded, halves = dict(list(factors.groupby(kinds))), "in separate halves of the samples"
     if "reproducible" in graded:
         yield _about(graded["reproducible"], "comes", "come", f"back {halves}")
     if "technical" in graded:
         tracked = f"each sample's {_measures(graded['technical']['technical_measure'])}, and may be technical"
         yield _about(graded["technical"], "tracks", "track", tracked)
+    if "levelled" in graded:
+        yield _about(graded["levelled"], "moves", "move", "features by their level alone, and may be technical")
     if "one-sample" in graded:
         makers = graded["one-sample"]["made_by"]
         few = "one sample" if (makers == graded["one-sample"]["top_sample"]).all() else "very few samples"

@@ -22,6 +22,7 @@ _ON_A_CURVE = 0.8
 _ON_A_FLAT_LINE = 0.98
 _GIVEN_UP = 0.05  # of the best purity, for size: the purest direction leaves most of a large artefact in the others
 _MOST_KNOTS, _FEATURES_PER_KNOT = 12, 12
+_BLUR = 0.5  # of the features' standard deviation: the least distance between knots
 _LEVELS_PERSIST = 3.0  # standard deviations of the scores between the average sample and one that shows no levels
 _CLEAR = 1.5  # times the limit of detection: the least size that a factor is taken to have
 _WORTH_A_FACTOR = 1 / 3  # see `_Space.is_simpler_apart`; two equal blocks of rising features reach a quarter
@@ -98,10 +99,9 @@ def _setting(fit: Fit) -> tuple[np.ndarray, np.ndarray, float]:
     # Two fewer than the residuals have, since the errors are divided by an estimate of the noise.
     dofs = np.maximum(fit.observed - fit.scaling.coefficients.shape[1] - fit.n_factors - 2, 1)
     # The levels of the seen values: that a group lacks a feature would lower its mean by the very size of its loading.
+    levels = fit.mean if fit.seen_means is None else fit.seen_means
     shapes = (
-        _tents(fit.mean if fit.seen_means is None else fit.seen_means, fit.scaling.active)
-        if _has_levels(fit)
-        else np.ones((len(fit.mean), 1))
+        _tents(levels, fit.scaling.deviations, fit.scaling.active) if _has_levels(fit) else np.ones((len(levels), 1))
     )
     return shapes, np.sqrt(dofs / dofs.max()), float(dofs.max())
 
@@ -196,8 +196,18 @@ def _has_levels(fit: Fit) -> bool:
     return bool(shown > _LEVELS_PERSIST * np.linalg.norm(levels @ fit.scorer.factors.loadings))
 
 
-def _tents(means: np.ndarray, active: np.ndarray) -> np.ndarray:
-    """Return (p, knots) functions whose sums are the broken lines over `means`, with as many features in each piece."""
+def _tents(means: np.ndarray, deviations: np.ndarray, active: np.ndarray) -> np.ndarray:
+    """Return (p, knots) functions whose sums are the broken lines over `means`, with as many features in each piece.
+
+    An artefact acts on single values, which scatter round their feature's mean, so its curve cannot turn within that
+    scatter. One that could would pick out the markers of a type, if they happen to have one mean.
+    """
     count = int(np.clip(len(active) // _FEATURES_PER_KNOT, 2, _MOST_KNOTS))
-    knots = np.unique(np.quantile(means[active], np.linspace(0, 1, count)))
-    return np.column_stack([np.interp(means, knots, heights) for heights in np.eye(len(knots))])
+    order = active[np.argsort(means[active], kind="stable")]
+    first, *inner, last = np.quantile(means[active], np.linspace(0, 1, count))
+    knots = [first]
+    for knot, near in zip(inner, np.array_split(deviations[order], count)[1:-1], strict=True):
+        if min(knot - knots[-1], last - knot) > _BLUR * np.median(near):
+            knots.append(knot)
+    places = np.unique([*knots, last])
+    return np.column_stack([np.interp(means, places, heights) for heights in np.eye(len(places))])
