@@ -98,6 +98,13 @@ class Projector:
         noise = np.maximum(self.scorer.factors.unique_variances, _LEAST_NOISE) @ np.square(self.scorer.score_map)
         return np.divide(1.0, np.sqrt(noise), out=np.zeros_like(noise), where=noise > 0)
 
+    @property
+    def embedding_noise(self) -> np.ndarray:
+        """(q, q) the correlations of the noise that the features give the scores."""
+        noise = np.maximum(self.scorer.factors.unique_variances, _LEAST_NOISE)
+        parts = self.scorer.score_map * np.sqrt(noise)[:, None]
+        return np.asarray(parts.T @ parts * np.outer(weights := self.embedding_weights, weights))
+
     def project(
         self,
         new_data: Any,

@@ -54,3 +54,25 @@ def test_types_that_exclude_each_other_are_no_gradient(shares, n):
 @pytest.mark.parametrize("draw", ["normal", "exponential", "lognormal", "uniform"])
 def test_independent_factors_are_no_gradient_however_skewed(draw):
     assert not find_gradients(as_fitted(getattr(np.random.default_rng(3), draw)(size=(3000, 6))))
+
+
+def test_gradients_that_all_move_every_gene_are_counted_once():
+    rng = np.random.default_rng(0)
+    positions, slopes = rng.normal(size=(4000, 8)), rng.normal(0, 0.4, (8, 300))
+    counts = rng.poisson(np.exp(positions @ slopes - np.square(slopes).sum(axis=0) / 2 - 0.5))
+    analysis = ls.analyze(counts, n_splits=0)
+    assert analysis.n_factors > 24
+    assert analysis.n_processes in (8, 9)  # the share of genes detected may be one more
+    fitted = np.column_stack([analysis.gradient_scores, analysis.scores.loc[:, analysis.factors["gradient"] == ""]])
+    assert (np.linalg.lstsq(fitted, positions)[1] < 0.2 * len(positions)).all()
+
+
+def test_types_and_a_programme_whose_markers_have_one_mean_are_neither_technical_nor_part_of_a_gradient():
+    rng = np.random.default_rng(0)
+    types, position, is_ill = rng.integers(3, size=1800), rng.normal(size=1800), np.arange(1800) % 10 < 5
+    programme = 1.6 * (is_ill & (types == 1))
+    logs = np.column_stack([position, -position, 2.5 * np.eye(3)[types], programme]).repeat([20] * 5 + [30], axis=1)
+    analysis = ls.analyze(rng.poisson(np.exp(np.pad(logs, ((0, 0), (0, 170))) - 1.2)), n_splits=0)
+    assert "technical" not in set(analysis.factors["grade"])
+    assert analysis.n_processes == 4
+    assert analysis.factors["gradient"].iloc[np.argmax(programme @ analysis.scores.to_numpy())] == ""

@@ -13,9 +13,11 @@ from loadstone.results import Results
 _NAMED_FEATURES, _NAMED_GRADIENTS = 5, 4
 
 
-def gradient_tables(tables: dict[str, pd.DataFrame], embedding: np.ndarray) -> dict[str, pd.DataFrame]:
+def gradient_tables(
+    tables: dict[str, pd.DataFrame], embedding: np.ndarray, noise: np.ndarray
+) -> dict[str, pd.DataFrame]:
     """Return `Results.factors` with its column ``gradient`` and, if there are any, the two tables of gradients."""
-    factors, found = tables["factors"], find_gradients(embedding)
+    factors, found = tables["factors"], find_gradients(embedding, noise)
     index = pd.Index([f"G{k + 1}" for k in range(len(found))], name="gradient")
     labels = np.full(len(factors), "", dtype=object)
     for name, gradient in zip(index, found, strict=True):

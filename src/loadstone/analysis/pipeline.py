@@ -88,7 +88,8 @@ def run(options: Options) -> Analysis:
             tables["factors"] = factor_table(fit, dataset, diagnosis, halves, artefacts, tables)
             tables["cell_type_associations"] = tests_within_types(dataset, cell_types, tables, outcomes, record)
             projector = Projector(views=steps, scorer=adjusted.scorer, bridges=bridges)
-            tables |= gradient_tables(tables, embedding := adjusted.scores * projector.embedding_weights)
+            embedding = adjusted.scores * projector.embedding_weights
+            tables |= gradient_tables(tables, embedding, projector.embedding_noise)
             record["mixing"] = covariate_mixing(embedding, dataset.design) if record["single_cells"] else {}
 
     found = {note.kind for note in told if note.level == "finding"}  # which say what the fit's warnings did, and more

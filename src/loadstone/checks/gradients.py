@@ -5,9 +5,11 @@ that exclude each other bend the scores too, but they leave a gap between them, 
 """
 
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import qr
 from scipy.special import ndtri
 
 _FEWEST, _MOST = 200, 8_000  # samples: in which a curve can be told from chance, and that are looked at
@@ -17,9 +19,10 @@ _ON_CURVE = 0.35  # of the scatter that independent factors would leave, which t
 _BENT = 0.25  # how far the middle samples lie from the chord of those beside them, over the scatter
 _GAP, _GAP_ERRORS = 1.1, 3.0  # how much thinner the samples may lie than on both sides, and so many standard errors
 _GAP_BINS = (8, 24)
-_FOLLOWS = 0.3  # of a further factor's signal, that products of the larger ones explain
-_KURTOSIS = 6.0  # beyond which a factor marks a few samples, and is no gradient by itself
-_SOURCES = 30
+_FOLLOWS, _AT_LEAST = 0.75, 0.1  # of a direction's signal and of its variance, that products of larger ones explain
+_BELL_SHAPED = 0.99  # an axis's correlation with its normal quantiles: a blend of gradients has it, one of types not
+_NOISE_SEEN = 2.0  # times the model's, since a count is noisier in the cells in which a gradient raises it
+_IN_TRIPLES = 8  # the first gradients, whose products of three are looked at too; more leave no factors for those
 _SAMPLES_PER_TERM = 10
 
 
@@ -31,8 +34,11 @@ class Gradient:
     direction: np.ndarray  # (q,) weights of the scores that give a sample's position along it
 
 
-def find_gradients(scores: np.ndarray) -> list[Gradient]:
-    """Return the gradients among (n, q) `scores` in units of their noise, whose columns are in order of size."""
+def find_gradients(scores: np.ndarray, noise: np.ndarray | None = None) -> list[Gradient]:
+    """Return the gradients among (n, q) `scores` in units of their noise, whose columns are in order of size.
+
+    `noise` is its (q, q) correlation, if it has any.
+    """
     varying = np.flatnonzero(np.ptp(scores, axis=0) > 0)
     if len(scores) < _FEWEST or len(varying) < 2:
         return []
@@ -46,7 +52,8 @@ def find_gradients(scores: np.ndarray) -> list[Gradient]:
         are_free = all(k in processes and len(processes[k].factors) == 1 for k in (a, b))
         if are_free and (along := _curve_direction(F[:, a], F[:, b])) is not None:
             processes[a] = Gradient([a, b], along[0] * processes[a].direction + along[1] * processes.pop(b).direction)
-    found = _with_followers(F, list(processes.values()), 1 - 1 / np.maximum(deviations**2, 1.5))
+    noise = (np.eye(F.shape[1]) if noise is None else noise) / np.outer(deviations, deviations)
+    found = _with_followers(F, list(processes.values()), noise)
     return [Gradient(each.factors, each.direction / deviations) for each in found if len(each.factors) > 1]
 
 
@@ -103,27 +110,68 @@ def _has_gap(positions: np.ndarray) -> bool:
     return False
 
 
-def _with_followers(F: np.ndarray, processes: list[Gradient], signals: np.ndarray) -> list[Gradient]:
-    """Give each single factor that is made of the powers and products of larger processes to the one it follows most.
+def _with_followers(F: np.ndarray, processes: list[Gradient], noise: np.ndarray) -> list[Gradient]:
+    """Keep as many processes as there are directions that no larger ones make, and give the others to those.
 
-    Where two gradients move the same genes, their product is such a factor. `signals` are (q,) shares of variance.
+    Where many gradients move the same genes, varimax mixes their squares and products into every factor. So those are
+    sought among all the directions of the smooth processes' positions. `noise` is the (q, q) covariance of that of `F`.
     """
-    positions = F @ np.array([each.direction for each in processes]).T
-    normal = ndtri((np.arange(len(F)) + 0.5) / len(F)).astype(np.float32)[_ranks(positions)]
-    is_single = np.array([len(each.factors) == 1 for each in processes])
-    is_smooth = ~np.array([_has_gap(column) for column in positions.T])
-    sources = np.flatnonzero(~is_single | (is_smooth & (np.square(np.square(positions)).mean(axis=0) < _KURTOSIS)))
-    sources = sources[: min(int(np.sqrt(2 * len(F) / _SAMPLES_PER_TERM)) - 1, _SOURCES)]
-    terms = sources[np.column_stack(np.triu_indices(len(sources)))]
-    cubes = normal[:, sources] * (np.square(normal[:, sources]) - 3)
-    products = np.hstack([normal[:, terms[:, 0]] * normal[:, terms[:, 1]], cubes])
-    terms, products = np.vstack([terms, np.column_stack([sources, sources])]), products - products.mean(axis=0)
-    gram, cross = products.T @ products / len(F) + 1e-4 * np.eye(len(terms)), products.T @ normal / len(F)
-    is_kept = np.ones(len(processes), dtype=bool)
-    for k in np.flatnonzero(is_single & is_smooth):
-        used, (factor,) = np.flatnonzero((terms[:, 1] < k) & is_kept[terms].all(axis=1)), processes[k].factors
-        parts = cross[used, k] * np.linalg.solve(gram[np.ix_(used, used)], cross[used, k])
-        if parts.sum() - (2 * len(used) + 10) / len(F) > _FOLLOWS * signals[factor]:
-            processes[np.bincount(terms[used].ravel(), parts.repeat(2)).argmax()].factors.append(factor)
-            is_kept[k] = False
-    return [each for each, kept in zip(processes, is_kept, strict=True) if kept]
+    is_smooth = [len(each.factors) > 1 or not _has_gap(F @ each.direction) for each in processes]
+    smooth = [each for each, is_so in zip(processes, is_smooth, strict=True) if is_so]
+    if len(smooth) < 2:
+        return processes
+    directions = np.array([each.direction for each in smooth]).T
+    sizes, axes = np.linalg.eigh(np.cov((F @ directions).T))
+    roots = np.sqrt(np.maximum(sizes, 1e-6))
+    white = directions @ (axes / roots) @ axes.T
+    places = (axes * roots) @ axes.T / (F @ directions).std(axis=0)  # of the processes, as unit vectors
+    is_pair = [len(each.factors) > 1 for each in smooth]
+    own = _own_directions(F @ white, white.T @ noise @ white, places.T[is_pair])
+    if own.shape[1] == len(smooth):
+        return processes
+    parts = own.T @ places
+    kept = np.sort(qr(parts, mode="r", pivoting=True)[1][: own.shape[1]])
+    cleaned = white @ own @ parts[:, kept]
+    found = [Gradient(smooth[k].factors, direction) for k, direction in zip(kept, cleaned.T, strict=True)]
+    x, y = _normal(F @ np.delete(directions, kept, axis=1)), _normal(F @ cleaned)
+    ties = sum(np.square(a.T @ b) for a in (x, (x * x - 1) / np.sqrt(2)) for b in (y, (y * y - 1) / np.sqrt(2)))
+    for k, leader in zip(np.delete(np.arange(len(smooth)), kept), np.argmax(ties, axis=1), strict=True):
+        found[leader].factors.extend(smooth[k].factors)
+    return sorted((Gradient(sorted(each.factors), each.direction) for each in found), key=lambda each: each.factors)
+
+
+def _own_directions(F: np.ndarray, noise: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return orthonormal directions of uncorrelated `F`: all but those that powers and products of larger ones make.
+
+    `noise` is the (m, m) covariance of that of `F`, and `known` are (k, m) unit directions that are gradients.
+    """
+    (n, m), waiting = F.shape, iter(known)
+    rest, own, sources = np.eye(m), [], []
+    terms, explained = np.empty((0, n), np.float32), np.zeros((m, m))
+    shares, axes = np.linalg.eigh(noise)
+    needed = (axes * np.maximum(_FOLLOWS * (1 - _NOISE_SEEN * shares), _AT_LEAST)) @ axes.T
+    while rest.size and len(terms) * _SAMPLES_PER_TERM < n:
+        # First a known gradient that is mostly still among the rest, and then the largest axis of the rest.
+        first = next((part for each in waiting if (part := each @ rest) @ part > 0.5), None)
+        rest = rest @ np.linalg.eigh(rest.T @ noise @ rest if first is None else -np.outer(first, first)).eigenvectors
+        own.append(rest[:, 0])
+        position, rest = F @ rest[:, 0], rest[:, 1:]
+        x = _normal(position[:, None])[:, 0]
+        if first is None and x @ position < _BELL_SHAPED * np.linalg.norm(x) * np.linalg.norm(position):
+            continue
+        sources.append(x)
+        pairs = combinations_with_replacement(sources if len(sources) <= _IN_TRIPLES else [x], 2)
+        new = x * np.vstack([np.ones_like(x), *sources, *(a * b for a, b in pairs)])
+        new -= new.mean(axis=1, keepdims=True) + new @ terms.T @ terms
+        new = np.linalg.inv(np.linalg.cholesky(new @ new.T + np.eye(len(new), dtype=np.float32))) @ new
+        terms, cross = np.vstack([terms, new]), new @ F
+        explained += cross.T @ cross / n
+        by_chance = (np.sqrt(len(terms)) + np.sqrt(rest.shape[1]) + 1) ** 2 / n
+        beyond, turn = np.linalg.eigh(rest.T @ (explained - needed) @ rest)
+        rest = rest @ turn[:, beyond < by_chance]
+    return np.column_stack([*own, rest])
+
+
+def _normal(F: np.ndarray) -> np.ndarray:
+    """Return the normal quantiles of each column's ranks."""
+    return np.asarray(ndtri((np.arange(len(F)) + 0.5) / len(F)).astype(np.float32)[_ranks(F)])
