@@ -100,3 +100,15 @@ def test_bulk_samples_that_fit_poorly_have_their_shared_features_named():
         found = ls.analyze(X[:50], n_splits=0).project(new, misfit=True)
     assert found["poor_fit"].tolist() == [True] * 3 + [False] * 17
     assert set(told[-1].text.partition("higher in ")[2].partition(" than")[0].split(", ")) == {"g0", "g1", "g2", "g3"}
+
+
+def test_a_type_that_is_rare_in_the_reference_is_no_stranger_in_a_batch_full_of_it():
+    def with_faint_markers(sizes, seed):
+        """Add genes that only the last type expresses, and too seldom to be fitted while it is rare."""
+        X, types = studies.cells(sizes, seed=seed)
+        faint = np.random.default_rng(seed).poisson(0.3 * (types == "t2").to_numpy()[:, None], (len(X), 40))
+        return X.join(pd.DataFrame(faint, X.index).add_prefix("faint")), types
+
+    analysis = ls.analyze(with_faint_markers((350, 240, 10), 0)[0], n_splits=0)
+    found, told = flags(analysis, with_faint_markers((60, 40, 300), 1)[0])
+    assert not told

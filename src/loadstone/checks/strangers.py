@@ -17,6 +17,7 @@ from loadstone.observations.working import Prediction
 from loadstone.solvers.spectrum import principal_axes
 
 FEWEST_STRANGERS = 4
+SILENT = 0.01  # a gene that was not fitted can mark strangers if under this share of the reference detected it
 
 _CLUSTERED, _WORST = (
     3_000,
@@ -169,10 +170,12 @@ def _strange_branches(
     # A gene that is too high in cells which are unlike a branch's is too high in the whole batch.
     unlike = (row_squares(centres - middle) > middle @ middle for middle in middles)
     allowed = [fold * np.maximum(np.divide(*clusters.means(others)), 1) for others in unlike]
-    markers = list(map(clusters.markers, branches, allowed))
-    distances = np.minimum(np.square(markers), _ONE_GENE).sum(axis=1)
     # Scores have unit variance, so at most a share 1 / z² of the reference can lie as far out as z.
     far = row_squares(branches @ scores / (branches @ sizes)[:, None])
+    # So few cells may all have had a read of a gene that was silent in the reference as a whole.
+    unseen = SILENT / _TRACE * ~clusters.expected.any(axis=0)
+    markers = [clusters.markers(k, each + z * unseen) for k, each, z in zip(branches, allowed, far, strict=True)]
+    distances = np.minimum(np.square(markers), _ONE_GENE).sum(axis=1)
     is_crowded = (far > _RARE) & (far * (branches @ sizes) > _CROWDED * sizes.sum())
     is_strange = distances > _STRANGE * (1 + spread) * np.where(is_crowded, _IF_CROWDED, 1)
     found, is_free = [], sizes > 0

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from loadstone import notes
+from loadstone.checks.strangers import SILENT
 from loadstone.dataset.standardization import standardize
 from loadstone.dataset.views import View
 from loadstone.errors import InputError, counted
@@ -36,7 +37,7 @@ LOGGED = ("log", *NORMALISED)
 TRANSFORMS = ("auto", "none", *LOGGED, "rank", "logit")
 
 _MANY_VALUES = 2**19  # from which a sparse matrix is kept in the fits' own type, so that they all share one copy
-_DETECTED_IN_CELLS, _SILENT = 0.5, 0.01  # of the samples
+_DETECTED_IN_CELLS = 0.5  # of the samples
 _MANY_ZEROS = 0.1  # from this share of cells on, a zero or a gap is taken to mean that a feature went undetected
 
 
@@ -164,7 +165,7 @@ def prepare(
     if is_shared := is_large and (chosen != "none" or matrix.dtype == "float32"):
         matrix = matrix.adjusted(dtype="float32")
     if not found.n_gaps and by_feature.nonzero[fitted].mean() < _DETECTED_IN_CELLS * len(sample_ids):
-        is_silent = np.delete(by_feature.nonzero, fitted) < max(_SILENT * len(sample_ids), 3)
+        is_silent = np.delete(by_feature.nonzero, fitted) < max(SILENT * len(sample_ids), 3)
         preprocessing = replace(preprocessing, silent=np.delete(ids.astype(str).to_numpy(object), fitted)[is_silent])
     # Values that were only read can be read again as cheaply as a copy can.
     view = View(
