@@ -14,6 +14,7 @@ import loadstone as ls
 from loadstone.cli import main
 from loadstone.matrix import as_matrix
 from loadstone.preprocessing.steps import prepare
+from loadstone.preprocessing.survey import survey
 
 RARE_MARKERS = [f"g{j}" for j in range(30, 45)]
 
@@ -94,3 +95,26 @@ def test_a_model_of_the_first_format_has_an_embedding(name):
 
 def test_no_factors_give_an_empty_embedding(study):
     assert ls.analyze(study[0].iloc[::10], 0).embedding.shape == (60, 0)
+
+
+@pytest.mark.parametrize(("most", "transform"), [(3, "counts"), (2, "none"), (1, "none")])
+def test_counts_are_told_from_genotypes_by_values_that_the_glimpse_misses(most, transform):
+    rng = np.random.default_rng(0)
+    X = np.minimum(rng.poisson(rng.gamma(1, 0.02, (1500, 400))), min(most, 2)).astype(float)
+    found = survey(as_matrix(X + np.arange(len(X))[:, None]), None)
+    X[np.setdiff1d(np.arange(len(X)), found.glimpse.min(axis=1))[:4], 0] = most
+    assert survey(as_matrix(X), None).glimpse.max() == min(most, 2)
+    for stored in (X, sparse.csr_array(X), sparse.csc_array(X)):
+        assert prepare(as_matrix(stored), pd.RangeIndex(1500), pd.DataFrame(index=range(400)))[1].transform == transform
+
+
+def test_a_rare_type_with_many_markers_is_not_taken_for_noisy_cells():
+    rng = np.random.default_rng(0)
+    is_rare = np.arange(800) < 40
+    rates = np.tile(rng.lognormal(-2, 1, 500), (800, 1))
+    rates[:, :100] = np.where(is_rare[:, None], 1.0, 0.002)
+    rates[-1] = 0.02  # a cell with a few stray reads
+    samples = ls.analyze(rng.poisson(rates), n_splits=0).samples
+    assert samples["weight"][is_rare].median() > 0.4
+    assert "noisy" in samples["flag"].iloc[-1]
+    assert samples["flag"][is_rare].str.contains("noisy").mean() < 0.1

@@ -110,5 +110,4 @@ def test_a_type_that_is_rare_in_the_reference_is_no_stranger_in_a_batch_full_of_
         return X.join(pd.DataFrame(faint, X.index).add_prefix("faint")), types
 
     analysis = ls.analyze(with_faint_markers((350, 240, 10), 0)[0], n_splits=0)
-    found, told = flags(analysis, with_faint_markers((60, 40, 300), 1)[0])
-    assert not told
+    assert not flags(analysis, with_faint_markers((60, 40, 300), 1)[0])[1]

@@ -20,13 +20,13 @@ from loadstone.matrix.subsets import Subset, subset_of
 from loadstone.notes import Note
 from loadstone.numerics.arrays import row_squares
 from loadstone.numerics.outliers import upper_fence
-from loadstone.selection.sample_noise import MOST_LEVERAGE, leverages
+from loadstone.selection.sample_noise import MOST_LEVERAGE, NOISY_RATIO, leverages, noise_of_kinds
 from loadstone.solvers.factors import SampleFit
 
 SCANNED = (2_000, 20_000)  # the most samples and features in the scan of pairs
 
-_SELDOM, _SCANNED_IF_SPARSE = 0.2, 4_000
-_NOISY_DEVIATIONS = 3.0  # the robust z that a noisy sample passes, beside `NOISY_RATIO`
+_SCANNED_IF_SPARSE = 4_000  # features: where most are seldom detected, the pairs of the quieter ones are strays
+_NOISY_DEVIATIONS = 3.0  # the robust z that a noisy sample passes, as well as `NOISY_RATIO`
 _OUTLYING_CHANCE = 1e-3  # of a Gaussian study holding a sample with scores so far out
 _MODULE_BYTES_PER_SAMPLE = 64  # a module's scores and a copy of them, in a quarter of the free memory
 
@@ -101,7 +101,8 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
     roots = np.ones(len(design)) if weights is None else np.sqrt(weights)
     misfit, means = _misfit(rows, design, roots), rows.means
     del rows
-    most = SCANNED[0], _scanned_features(fit, dataset)
+    is_sparse = dataset.is_seldom_detected(fit.scaling)
+    most = SCANNED[0], _SCANNED_IF_SPARSE if is_sparse else SCANNED[1]
     subset = subset_of(
         Z.shape, seed, cells=most[0] * most[1], most=most, priority=dataset.in_turn(fit.scaling.deviations)[active]
     )
@@ -112,7 +113,8 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
 
     completed = factors.completed(Z, means)
     module_scores = _module_scores(completed, subset.columns, residuals.module_weights, means, factors.loadings)
-    noisy, outlying = _beyond(misfit, upper_fence(misfit, say.NOISY_RATIO, _NOISY_DEVIATIONS)), _outlying(means)
+    own = misfit / np.maximum(noise_of_kinds(misfit, means), 1) if is_sparse else misfit
+    noisy, outlying = _beyond(own, upper_fence(own, NOISY_RATIO, _NOISY_DEVIATIONS)), _outlying(means)
     scores = _scores(fit, completed, means)
     pairs, modules = _labelled(residuals, module_scores, dataset, subset.rows, active[subset.columns])
     top_sample, top_share = top_shares(scores)
@@ -121,8 +123,8 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
         *say.convergence(fit),
         *say.one_sample_factors(dataset, making, scores),
         *say.few_feature_factors(dataset, carriers, len(active)),
-        *say.noisy_samples(dataset, noisy, misfit / np.median(misfit[misfit > 0]) if noisy.size else misfit, fit),
-        *say.outlying_samples(dataset, outlying),
+        *say.noisy_samples(dataset, noisy, own / np.median(own[own > 0]) if noisy.size else own, fit, is_sparse),
+        *say.outlying_samples(dataset, outlying, is_sparse),
         *replicate_finding(dataset, duplicated),
         *say.duplicated_features(pairs, residuals.threshold),
         *say.small_unique_variances(dataset, active, factors.unique_variances),
@@ -148,15 +150,6 @@ def diagnose(fit: Fit, dataset: Dataset, seed: int) -> Diagnosis:
         duplicated_samples=duplicated,
         note=subset.announce("The scan of pairs", "as the most variable"),
     )
-
-
-def _scanned_features(fit: Fit, dataset: Dataset) -> int:
-    """Return the most features to scan. Where most are seldom detected, the pairs of the quieter ones are strays."""
-    means, deviations = (fit.scaling.of_active(each) for each in (fit.mean, fit.scaling.deviations))
-    # For a feature that is either zero or at one level, this is the share of the samples that detect it.
-    shares = means**2 / (means**2 + deviations**2)
-    is_sparse = any("share_detected" in view.quality for view in dataset.views) and np.median(shares) < _SELDOM
-    return _SCANNED_IF_SPARSE if is_sparse else SCANNED[1]
 
 
 def _scores(fit: Fit, completed: Matrix, means: np.ndarray) -> np.ndarray:

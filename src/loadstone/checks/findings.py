@@ -10,10 +10,10 @@ from loadstone.dataset.views import Dataset
 from loadstone.errors import counted, examples, listed
 from loadstone.fitting import Fit
 from loadstone.notes import Note
+from loadstone.selection.sample_noise import NOISY_RATIO
 from loadstone.solvers.factors import FLOOR
 
 _NEAR_FLOOR = 2 * FLOOR
-NOISY_RATIO = 2.0  # times the median sample's noise
 _FEW_FEATURES = 3
 _SAME_FEATURE = 0.9999  # correlation
 _WELL_ABOVE_NOISE = 1.5
@@ -48,13 +48,14 @@ def few_feature_factors(dataset: Dataset, carriers: Sequence[np.ndarray], p: int
             yield _finding("few-feature factor", text, features=names)
 
 
-def noisy_samples(dataset: Dataset, noisy: np.ndarray, ratios: np.ndarray, fit: Fit) -> Iterator[Note]:
+def noisy_samples(dataset: Dataset, noisy: np.ndarray, ratios: np.ndarray, fit: Fit, has_kinds: bool) -> Iterator[Note]:
     names = tuple(dataset.samples(noisy))
     if names:
         where = _noisiest_views(dataset, fit, noisy)
         shown = examples([f"{x} ({ratio:.1f}×{at})" for x, ratio, at in zip(names, ratios[noisy], where, strict=True)])
         outcome = "" if fit.sample_weights is None else ", and so less weight in the fit"
-        text = f"{_have(len(names), 'sample')} far more noise than the median sample{outcome}: {shown}."
+        usual = "others with like scores" if has_kinds else "the median sample"
+        text = f"{_have(len(names), 'sample')} far more noise than {usual}{outcome}: {shown}."
         yield _finding("noisy samples", text, samples=names)
 
 
@@ -69,9 +70,10 @@ def _noisiest_views(dataset: Dataset, fit: Fit, rows: np.ndarray) -> list[str]:
     return list(where[rows])
 
 
-def outlying_samples(dataset: Dataset, outlying: np.ndarray) -> Iterator[Note]:
+def outlying_samples(dataset: Dataset, outlying: np.ndarray, has_kinds: bool) -> Iterator[Note]:
     if names := tuple(dataset.samples(outlying)):
-        text = f"{_have(len(names), 'sample')} scores far outside those of the rest: {examples(names)}."
+        harmless = ", as cells of a rare type do" * has_kinds
+        text = f"{_have(len(names), 'sample')} scores far outside those of the rest{harmless}: {examples(names)}."
         yield _finding("outlying samples", text, samples=names)
 
 

@@ -9,11 +9,13 @@ import numpy as np
 
 from loadstone import notes
 from loadstone.dataset.design import Design
-from loadstone.dataset.standardization import Standardized, standardize
+from loadstone.dataset.standardization import Scaling, Standardized, standardize
 from loadstone.errors import InputError, counted, examples
 from loadstone.matrix import Matrix
 from loadstone.matrix.tiles import Tile, tiled
 from loadstone.matrix.view import strips_of
+
+_SELDOM = 0.2  # of the samples detect the median feature, in single cells
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -96,6 +98,13 @@ class Dataset:
             where = f"{counted(len(empty), 'sample')} ({examples(empty)})"
             notes.warn("empty samples", f"No value is observed in {where}, so the scores there are 0.", samples=empty)
         return scaled
+
+    def is_seldom_detected(self, scaling: Scaling) -> bool:
+        """Tell whether most of the fitted features are zero in most samples, as those of single cells are."""
+        means, deviations = (scaling.of_active(each) for each in (scaling.coefficients[:, 0], scaling.deviations))
+        # For a feature that is either zero or at one level, this is the share of the samples that detect it.
+        shares = means**2 / (means**2 + deviations**2)
+        return any("share_detected" in view.quality for view in self.views) and bool(np.median(shares) < _SELDOM)
 
     def warn_of_constants(self, deviations: np.ndarray) -> None:
         """Name the features that do not vary."""

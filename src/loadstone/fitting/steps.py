@@ -98,7 +98,7 @@ def settled(dataset: Dataset, method: Method) -> tuple[Standardized, Observation
     memory.require_room_for_results(*dataset.matrix.shape, q, method.shrinks)
     if weighted:
         del scaled  # with a covariate of many levels, its coefficients are as large as the data
-        scaled = sample_noise.refine(even, q, method.seed, refinements)
+        scaled = sample_noise.refine(even, q, method.seed, refinements, dataset.is_seldom_detected(even.scaling))
     dataset.warn_of_constants(scaled.scaling.deviations)
     return scaled, observation, q, count
 

@@ -15,6 +15,8 @@ _BALANCED = 0.05  # the largest change of a log weight that is not worth another
 _TOLERANCES = (1.0, 0.001)  # of the two fits, over a resampled fit's; the last one's weights move the final loadings
 _MOST_WEIGHT = 4.0  # times the median: a sample that a factor fits exactly must not take over the fit
 _LOG_RANGE = 70.0  # of a weight: beyond this, a sample's noise would swamp the others' in float64
+_AS_FAR_AS = 3.0  # deviations: scores beyond this count as equal, so that no lone sample is a kind of its own
+NOISY_RATIO = 2.0  # times the usual noise, from which a sample may be called noisy
 MOST_LEVERAGE = 0.9  # beyond this a sample's residuals say nothing about its noise
 
 
@@ -39,28 +41,33 @@ def _is_balanced(changes: np.ndarray, p: int) -> bool:
     return bool(np.abs(changes).max() < max(_BALANCED, harmless))
 
 
-def refine(scaled: Standardized, q: int, seed: int = 0, done: int = 0) -> Standardized:
+def refine(scaled: Standardized, q: int, seed: int = 0, done: int = 0, has_kinds: bool = False) -> Standardized:
     """Turn the weights of a balanced study, which reflect signal too, into weights for the noise alone.
 
     That takes two fits, less any that are `done`. For wide data that stay on disk they use some of the features.
+    If the samples are cells, which `has_kinds`, no kind is left with the weight of a noisy sample.
     """
     n, p = scaled.Z.shape
     if not scaled.Z.in_memory and not (scaled := scaled.cached()).Z.is_cached and n < p:
         subset = subset_of((n, p), seed, density=scaled.Z.density)
         if len(subset.rows) == n and subset.announce("The estimate of each sample's noise"):
             columns = scaled.raw.take(scaled.scaling.active[subset.columns], products.COLUMNS).cached()
-            part = _refined(standardize(columns, scaled.design, scaled.weights), q, seed, done)
+            part = _refined(standardize(columns, scaled.design, scaled.weights), q, seed, done, has_kinds)
             return scaled.reweighted(part.weights)
-    return _refined(scaled, q, seed, done)
+    return _refined(scaled, q, seed, done, has_kinds)
 
 
-def _refined(scaled: Standardized, q: int, seed: int, done: int) -> Standardized:
+def _refined(scaled: Standardized, q: int, seed: int, done: int, has_kinds: bool) -> Standardized:
     for share in _TOLERANCES[done:]:
-        scaled = weighted_by_noise(scaled, q, share * rough_tol(scaled), seed)[0]
+        scaled = weighted_by_noise(scaled, q, share * rough_tol(scaled), seed, has_kinds and share == _TOLERANCES[-1])[
+            0
+        ]
     return scaled
 
 
-def weighted_by_noise(scaled: Standardized, q: int, tol: float, seed: int) -> tuple[Standardized, np.ndarray]:
+def weighted_by_noise(
+    scaled: Standardized, q: int, tol: float, seed: int, lifts_kinds: bool = False
+) -> tuple[Standardized, np.ndarray]:
     """Fit `q` factors, and weight the samples by the noise that those leave. The next fit starts from this one.
 
     Also return the features' (active,) unique variances, on the scale of the weighted study.
@@ -72,10 +79,35 @@ def weighted_by_noise(scaled: Standardized, q: int, tol: float, seed: int) -> tu
     noise = scaled.scaling.expanded(fit.factors.unique_variances) * scaled.scaling.shifted(fit.shift).deviations ** 2
     guess = scaled.guess_of(fit.directions, fit.factors.unique_variances)
     del fit, rows  # with a million samples or features, each is large
-    scaled = scaled.reweighted(_weights(scaled, misfit, dof, fitted))
+    weights = _weights(scaled, misfit, dof, fitted)
+    if lifts_kinds and scaled.weights is not None:
+        scores = fitted[:, fitted.shape[1] - q :] / np.sqrt(scaled.weights)[:, None]
+        weights = weights * np.maximum(noise_of_kinds(1 / weights, scores) / NOISY_RATIO, 1)
+        weights /= weights.mean()
+    scaled = scaled.reweighted(weights)
     unique_variances = scaled.scaling.of_active(noise) / scaled.scaling.of_active(scaled.scaling.deviations) ** 2
     guess = guess._replace(unique_variances=scaled.scaling.expanded(unique_variances, 1.0))
     return replace(scaled, guess=guess), unique_variances
+
+
+def noise_of_kinds(variances: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return the (n,) noise that is usual at each sample's `scores`, over that at the median sample's.
+
+    A type's markers vary in its own cells alone, which makes all of those look noisy. Less weight cannot even that out,
+    since the markers' scales fall with it. It would only take the type's say in the other genes.
+    """
+    is_known, limits = variances > 0, _AS_FAR_AS * scores.std(axis=0)
+    logs, middle = np.log(np.where(is_known, variances, 1.0)), scores.mean(axis=0)
+    spans = list(row_spans(*scores.shape))
+
+    def terms(span: slice) -> np.ndarray:
+        return np.insert((scores[span] - middle).clip(-limits, limits), 0, 1.0, axis=1).astype(np.float64)
+
+    known = ((terms(span) * is_known[span, None], logs[span]) for span in spans)
+    sums = np.sum([part.T @ np.column_stack([part, own]) for part, own in known], axis=0)
+    slopes = np.linalg.lstsq(sums[:, :-1], sums[:, -1])[0]
+    usual = np.concatenate([terms(span) @ slopes for span in spans])
+    return np.asarray(np.exp(usual - np.median(usual)))
 
 
 def leverages(fitted: np.ndarray) -> np.ndarray:
