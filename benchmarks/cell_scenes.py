@@ -11,6 +11,9 @@ GRADIENTS: dict[str, dict[str, Any]] = {
     "4% of 2,000 genes, with slopes of 1.1": {"strength": 1.1, "share": 0.04},
     "All of 1,000 genes, with slopes of 0.25": {"p": 1_000, "strength": 0.25, "share": 1},
     "10% of 3,000 genes, with slopes of 0.4": {"p": 3_000, "strength": 0.4},
+    "All of 1,000 genes, with slopes of 0.15": {"p": 1_000, "strength": 0.15, "share": 1},
+    "All of 1,000 genes, with slopes of 0.5": {"p": 1_000, "strength": 0.5, "share": 1},
+    "Half of 1,000 genes, with slopes of 0.35": {"p": 1_000, "strength": 0.35, "share": 0.5},
 }
 
 _AT_A_TIME = 2_000  # cells

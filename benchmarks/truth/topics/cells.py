@@ -76,8 +76,8 @@ def _noise(detected: float, study: Study) -> Outcome:
     return "reproducible" not in set(grades), f"{(grades == 'reproducible').sum()} of {len(grades)} factors"
 
 
-def _gradients(study: Study) -> Outcome:
-    analysis = ls.analyze(gradients(0)[0], n_splits=0)
+def _gradients(study: Study, **shape: Any) -> Outcome:
+    analysis = ls.analyze(gradients(0, **shape)[0], n_splits=0)
     return 18 <= int(analysis.verdict[0].split()[0]) <= 22, f"{analysis.n_processes}, in {analysis.n_factors} factors"
 
 
@@ -96,4 +96,5 @@ ROWS = [
         for x in measure.DETECTED
     ),
     Row("gradients", "20 log-linear factors are 18 to 22 processes", _gradients),
+    Row("gradients", "So they are if each moves every gene", partial(_gradients, p=1_000, strength=0.35, share=1)),
 ]
