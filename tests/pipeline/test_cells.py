@@ -51,6 +51,12 @@ def test_markers_are_kept_before_stray_reads_whatever_the_storage_and_order(stud
     assert not set(RARE_MARKERS) & set(kept(X, min_detected=0.05))
 
 
+def test_strays_that_are_amplified_to_any_height_are_no_markers(study):
+    X = with_strays(study[0], 2500)
+    X *= np.random.default_rng(2).lognormal(2, 1.5, X.shape)
+    assert not kept(X).str.startswith("stray").any()
+
+
 def test_bulk_samples_keep_no_rare_gene():
     X = studies.counts(n=400, p=300)[0]
     assert kept(with_strays(X, 600)).equals(X.columns)

@@ -46,7 +46,8 @@ def usable_features(detections: Margin, n: int, ids: pd.Index, min_detected: flo
 def _markers(detections: Margin, rare: np.ndarray, common: np.ndarray) -> np.ndarray:
     """Return the positions of the `rare` features that stand highest where they are detected, if most values are not.
 
-    A stray read comes alone, while the few cells that express a marker have several reads of it.
+    A stray read comes alone, while the few cells that express a marker have several reads of it. That needs molecules
+    to be counted. Where one is amplified to any height, as in FPKM, the highest rare features are the worst strays.
     """
     counts = detections.nonzero
     candidates = np.flatnonzero(rare & (counts >= _FEWEST_CELLS))
@@ -55,8 +56,12 @@ def _markers(detections: Margin, rare: np.ndarray, common: np.ndarray) -> np.nda
     heights = np.log(detections.total[candidates] / counts[candidates])
     evidence = ((heights - np.median(heights)) * np.sqrt(counts[candidates])).round(9)
     room = max(int(_MARKER_SHARE * common.sum()), _MARKERS)
+    if len(candidates) <= room:
+        return candidates
+    if np.ptp(np.quantile(heights, [0.25, 0.75])) > np.log(2):  # the usual ones differ more than one read and two do
+        return candidates[:0]
     # Ties go together, so that the order of the features decides nothing.
-    return candidates[evidence > np.sort(evidence)[-room - 1]] if len(candidates) > room else candidates
+    return candidates[evidence > np.sort(evidence)[-room - 1]]
 
 
 def excess_variation(levels: np.ndarray, variances: np.ndarray) -> np.ndarray:
