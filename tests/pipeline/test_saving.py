@@ -16,6 +16,7 @@ from loadstone.results import Results
 from loadstone.saving.tsv import write_tsv
 
 FIRST_FORMAT = Path(__file__).parent / "format_1"
+SECOND_FORMAT = Path(__file__).parent / "format_2"
 FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", " =2", '=HYPERLINK("x","y")']
 
 
@@ -139,6 +140,16 @@ def test_other_models_of_the_first_format_save_again_and_give_their_scores(name,
     assert "Gaps are 88 cells" in paragraph(again)
     expected = pd.read_csv(FIRST_FORMAT / "gaps.scores.tsv", sep="\t", index_col=[0, 1]).loc[name]
     assert_allclose(again.project(FIRST_FORMAT / "gaps.tsv"), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [("views", {view: SECOND_FORMAT / f"{view}.tsv" for view in "ab"}), ("protected", SECOND_FORMAT / "b.tsv")],
+)
+def test_models_of_the_second_format_save_again_and_give_their_scores(name, data, tmp_path):
+    again = ls.load(ls.load(SECOND_FORMAT / f"{name}.npz").save(tmp_path))
+    expected = pd.read_csv(SECOND_FORMAT / "scores.tsv", sep="\t", index_col=[0, 1]).loc[name]
+    assert_allclose(again.project(data, samples_in="rows"), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize(
