@@ -59,11 +59,10 @@ def refine(scaled: Standardized, q: int, seed: int = 0, done: int = 0, has_kinds
 
 def _refined(scaled: Standardized, q: int, seed: int, done: int, has_kinds: bool) -> Standardized:
     # A fit with gaps does not go on from the one before, so there a rough one is no step on the way.
-    for share in _TOLERANCES[done:] if scaled.is_complete else _TOLERANCES[-1:] * len(_TOLERANCES):
-        scaled = weighted_by_noise(scaled, q, share * rough_tol(scaled), seed, has_kinds and share == _TOLERANCES[-1])[
-            0
-        ]
-    return scaled
+    rough, tight = _TOLERANCES
+    if not done:
+        scaled = weighted_by_noise(scaled, q, (rough if scaled.is_complete else tight) * rough_tol(scaled), seed)[0]
+    return weighted_by_noise(scaled, q, tight * rough_tol(scaled), seed, has_kinds)[0]
 
 
 def weighted_by_noise(
