@@ -12,7 +12,7 @@ import numpy as np
 
 from loadstone.fitting import Fit
 from loadstone.model.rotation import ROUGH_TOL, find_rotation
-from loadstone.numerics.arrays import nonzero_roots, row_squares, symmetric_root
+from loadstone.numerics.arrays import chance_angle, nonzero_roots, row_squares, symmetric_root
 
 # The least purity of an artefact, once the loadings' error is allowed for. Planted offsets, stretches and depths have
 # 0.95 or more, as has the brightness of arrays, and detection in single cells 0.84. A factor that raises a share of the
@@ -73,7 +73,7 @@ def find_artefacts(fit: Fit) -> Artefacts | None:
     least = _ON_A_CURVE if shapes.shape[1] > 1 else _ON_A_FLAT_LINE
     # Among few features, some direction of any loadings lies near some curve. This is Wachter's edge of how near.
     space = _Space.of(fit, shapes, weights)
-    angle = np.arcsin(np.sqrt(np.minimum(np.array([space.size, shapes.shape[1]]) / len(fit.scaling.active), 1))).sum()
+    angle = chance_angle(space.size, shapes.shape[1], len(fit.scaling.active))
     if angle >= np.pi / 2:
         return None
     least += (1 - least) * np.sin(angle) ** 2

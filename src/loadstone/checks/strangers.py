@@ -19,10 +19,8 @@ from loadstone.solvers.spectrum import principal_axes
 FEWEST_STRANGERS = 4
 SILENT = 0.01  # a gene that was not fitted can mark strangers if under this share of the reference detected it
 
-_CLUSTERED, _WORST = (
-    3_000,
-    1_000,
-)  # cells at large, and cells far out on the residuals' axes; any others join the nearest cluster
+# Cells at large, and cells far out on the residuals' axes. Any others join the nearest cluster.
+_CLUSTERED, _WORST = 3_000, 1_000
 _GENES, _AXES, _LEAVES = 400, 12, 48  # of the residuals that are clustered
 _TRACE = 0.05  # reads a cell, added to both sides of a ratio
 _WELL_MEASURED = 500  # genes, which show how far the batch is from the reference

@@ -38,14 +38,10 @@ def by_view(words: Sequence[Any], parse: Callable[[str], Any]) -> Any:
 
 def _pieces(word: str) -> list[str]:
     """Cut ``rna=A,meth=B`` up."""
-    return [word] if _exists(word) else re.split(rf",(?={_NAME}=)", word)
+    return [word] if os.path.lexists(word) else re.split(rf",(?={_NAME}=)", word)
 
 
 def _split(word: str) -> tuple[str | None, str]:
     """Return the name, if there is one, and the rest. A file that exists is never cut, whatever it is called."""
-    match = None if _exists(word) else re.fullmatch(rf"({_NAME})=(.+)", word, re.DOTALL)
+    match = None if os.path.lexists(word) else re.fullmatch(rf"({_NAME})=(.+)", word, re.DOTALL)
     return (match[1], match[2]) if match else (None, word)
-
-
-def _exists(word: str) -> bool:
-    return os.path.lexists(word)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from loadstone.matrix.subsets import subset_of
 from loadstone.meaning.traits import SMALLEST_P, Trait, encode, f_test, level_sums, ranked, whitener
+from loadstone.numerics.arrays import chance_angle
 
 # A strong relation is plain in this many samples, and the number of pairs grows as the square of the traits.
 _MOST_SAMPLES = 10_000
@@ -59,7 +60,7 @@ def share_explained(columns: np.ndarray, by: np.ndarray, given: np.ndarray) -> f
         return 0.0
     best, dof = np.linalg.norm(own.T @ others, 2) ** 2, n - removed.shape[1]
     # What chance gives: exact on average for one column, and Wachter's edge for many.
-    angle = np.arcsin(np.sqrt(np.minimum((np.array([own.shape[1], others.shape[1]]) - 1) / dof, 1))).sum()
+    angle = chance_angle(own.shape[1] - 1, others.shape[1] - 1, dof)
     chance = np.sin(min(angle, np.pi / 2)) ** 2 + 1 / dof
     return float(np.clip((best - chance) / (1 - chance), 0, 1)) if chance < 1 else 0.0
 

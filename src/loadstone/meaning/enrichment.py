@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from loadstone.meaning.gene_matching import GeneSetMatch, match_gene_sets
-from loadstone.meaning.traits import SMALLEST_P
+from loadstone.meaning.traits import SMALLEST_P, false_discovery_rates
 from loadstone.model.validation import column_matrix
 from loadstone.numerics.arrays import row_squares
 
@@ -115,7 +115,7 @@ def enrich(
             "end": np.where(np.array(signs)[end_of] > 0, "positive", "negative"),
             "gene_set": match.set_names[set_of],
             "p_value": p[listed],
-            "q_value": _false_discovery_rates(p.ravel())[listed.ravel()],
+            "q_value": false_discovery_rates(p.ravel())[listed.ravel()],
             "size": sizes[set_of],
             "overlap": overlaps[listed],
             "fold_enrichment": overlaps[listed]
@@ -168,13 +168,6 @@ def _variance_inflation(match: GeneSetMatch, residuals: np.ndarray) -> np.ndarra
     )
     by_gene /= np.maximum(np.sqrt(row_squares(by_gene)), np.finfo(by_gene.dtype).tiny)[:, None]
     return np.maximum(row_squares(match.membership @ by_gene) / np.diff(match.membership.indptr), 1.0, dtype=np.float64)
-
-
-def _false_discovery_rates(p: np.ndarray) -> np.ndarray:
-    """Benjamini and Hochberg's. Importing SciPy's would take longer than all the tests."""
-    order, rates = np.argsort(-p), np.empty_like(p)
-    rates[order] = np.minimum.accumulate(p[order] * p.size / np.arange(p.size, 0, -1))
-    return rates
 
 
 def _leading(match: GeneSetMatch, end: np.ndarray, sets: np.ndarray) -> list[str]:

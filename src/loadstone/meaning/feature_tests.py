@@ -6,7 +6,7 @@ from loadstone.dataset.covariates import Coding
 from loadstone.dataset.design import Design
 from loadstone.dataset.standardization import standardize
 from loadstone.matrix import Matrix
-from loadstone.meaning.traits import SIGNIFICANT, f_test
+from loadstone.meaning.traits import SIGNIFICANT, f_test, false_discovery_rates
 
 BINS = 20  # of a histogram of p-values
 
@@ -29,8 +29,7 @@ def p_values(matrix: Matrix, columns: np.ndarray, spans: list[slice]) -> list[np
 
 def discoveries(p: np.ndarray) -> int:
     """Return how many tests pass at a false discovery rate of 5% (Benjamini and Hochberg)."""
-    ranks = np.arange(1, len(p) + 1)
-    return int(ranks[np.sort(p) <= SIGNIFICANT * ranks / max(len(p), 1)].max(initial=0))
+    return int(np.count_nonzero(false_discovery_rates(p) <= SIGNIFICANT))
 
 
 def share_affected(p: np.ndarray) -> float:

@@ -84,6 +84,13 @@ def f_test(left: np.ndarray, tested: np.ndarray | float, residual: np.ndarray | 
     return effect, np.maximum(betainc(residual / 2, tested / 2, left), SMALLEST_P)
 
 
+def false_discovery_rates(p: np.ndarray) -> np.ndarray:
+    """Benjamini and Hochberg's. Importing SciPy's would take longer than all the tests."""
+    order, rates = np.argsort(-p), np.empty_like(p)
+    rates[order] = np.minimum.accumulate(p[order] * p.size / np.arange(p.size, 0, -1))
+    return rates
+
+
 def rarest_arrangement(counts: np.ndarray, is_ordered: bool) -> float:
     """Return the chance that shuffling a trait gives its most telling pattern, from the `counts` of its values.
 

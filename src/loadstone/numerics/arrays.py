@@ -38,3 +38,11 @@ def largest(loadings: np.ndarray, count: int) -> np.ndarray:
     sizes, rank = np.abs(loadings), max(len(loadings) - count, 0)
     top = np.flatnonzero((sizes >= np.partition(sizes, rank)[rank]) & (sizes > 0))
     return top[np.argsort(-sizes[top], kind="stable")[:count]]
+
+
+def chance_angle(first: int, second: int, dimensions: int) -> float:
+    """Return Wachter's edge for random subspaces of these sizes: its sine is their largest canonical correlation.
+
+    From π/2 on, they meet.
+    """
+    return float(np.arcsin(np.sqrt(np.minimum(np.array([first, second]) / dimensions, 1))).sum())

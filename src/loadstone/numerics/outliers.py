@@ -13,9 +13,8 @@ def upper_fence(peers: np.ndarray, ratio: float, deviations: float, extra: np.nd
     """
     if not (logs := np.log(peers[peers > 0])).size:
         return np.array(np.inf)
-    centre = np.median(logs)
-    deviation = np.sqrt((_MAD_TO_DEVIATION * np.median(np.abs(logs - centre))) ** 2 + extra)
-    return np.asarray(np.exp(centre + np.maximum(np.log(ratio), deviations * deviation)))
+    deviation = np.sqrt(robust_deviation(logs) ** 2 + extra)
+    return np.asarray(np.exp(np.median(logs) + np.maximum(np.log(ratio), deviations * deviation)))
 
 
 def robust_deviation(values: np.ndarray) -> float:
